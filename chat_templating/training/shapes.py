@@ -33,7 +33,7 @@ class Example(NamedTuple):
 
 
 def read_example(row: Any, *, learn_prompt: bool = False) -> Example:
-    """Read a row of any known shape. Where it sets a prompt apart from the reply, replies in the prompt get weight 0."""
+    """Read a row of any known shape. Where it sets a prompt apart, the replies in that prompt get weight 0."""
     if isinstance(row, list):
         return Example(_messages(row, "the row"), None, {})
     if not isinstance(row, Mapping):
