@@ -1,0 +1,76 @@
+"""A checkpoint's small files, wherever they are kept."""
+
+import json
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any
+
+from chat_templating.errors import ChatTemplateError
+
+TOKENIZER_CONFIG = "tokenizer_config.json"
+TEMPLATE_FILE = "chat_template.jinja"
+NAMED_FOLDER = "additional_chat_templates"
+PROCESSOR_TEMPLATE = "chat_template.json"
+PROCESSOR_CONFIG = "processor_config.json"
+
+
+def decode(content: bytes, where: str) -> str:
+    """A file's text, without its byte-order mark."""
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise ChatTemplateError(f"{where} is not UTF-8 text (see byte {error.start}). Save it as UTF-8.") from None
+
+
+class Checkpoint(ABC):
+    """Files by their name in the checkpoint, such as `additional_chat_templates/rag.jinja`."""
+
+    name: str
+    commit: str | None = None
+
+    @abstractmethod
+    def read(self, file: str) -> bytes | None:
+        """The file's content, or None if there is no such file."""
+
+    @abstractmethod
+    def files(self) -> list[str]:
+        """The files at the top and in the folder of named templates."""
+
+    def named_template_files(self) -> list[str]:
+        return [file for file in self.files() if file.startswith(f"{NAMED_FOLDER}/") and file.endswith(".jinja")]
+
+    def where(self, file: str) -> str:
+        return f"{self.name}/{file}"
+
+    def text(self, file: str) -> str | None:
+        content = self.read(file)
+        return None if content is None else decode(content, self.where(file))
+
+    def json(self, file: str) -> dict[str, Any]:
+        """The file's JSON object, which is empty if there is no such file."""
+        text = self.text(file)
+        try:
+            value = {} if text is None else json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise ChatTemplateError(f"{self.where(file)} is not valid JSON: {error}") from None
+        if not isinstance(value, dict):
+            raise ChatTemplateError(f"{self.where(file)} must hold a JSON object.")
+        return value
+
+
+class Folder(Checkpoint):
+    """A checkpoint on disk. `prefix` is what transformers' `filename_prefix` puts before each name."""
+
+    def __init__(self, root: Path, prefix: str = "") -> None:
+        self.root, self.prefix, self.name = root, prefix, str(root)
+
+    def path(self, file: str) -> Path:
+        return self.root / (self.prefix + file)
+
+    def read(self, file: str) -> bytes | None:
+        return self.path(file).read_bytes() if self.path(file).is_file() else None
+
+    def files(self) -> list[str]:
+        paths = [*self.root.glob("*"), *self.path(NAMED_FOLDER).glob("*")]
+        names = (path.relative_to(self.root).as_posix() for path in paths if path.is_file())
+        return sorted(name.removeprefix(self.prefix) for name in names if name.startswith(self.prefix))

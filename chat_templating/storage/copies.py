@@ -1,0 +1,99 @@
+"""The copies of a template in one checkpoint: which one loads, and which ones differ from it."""
+
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from typing import Any
+
+from chat_templating.errors import ChatTemplateError
+from chat_templating.storage.checkpoint import (
+    NAMED_FOLDER,
+    PROCESSOR_CONFIG,
+    PROCESSOR_TEMPLATE,
+    TEMPLATE_FILE,
+    TOKENIZER_CONFIG,
+    Checkpoint,
+)
+from chat_templating.storage.tokens import read_special_tokens
+
+DEFAULT = "default"
+KEY = "chat_template"
+PROCESSOR_FILES = (PROCESSOR_CONFIG, PROCESSOR_TEMPLATE)
+
+Templates = dict[str, str]
+
+
+@dataclass(frozen=True)
+class StoredTemplates:
+    """What a source holds. `templates` is by name, the main one being "default", and is empty if there is none."""
+
+    templates: Templates
+    special_tokens: dict[str, str] = field(default_factory=dict)
+    commit: str | None = None
+    disagreements: list[str] = field(default_factory=list)
+
+
+def normalize(source: str) -> str:
+    """Drop a byte-order mark, which would reach the prompt, and give line ends as Jinja reads them."""
+    return source.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def by_name(value: Any, where: str) -> Templates:
+    """Templates by name, from any form that transformers accepts: a string, a dict or a list of named ones."""
+    if value is None:
+        return {}
+    if isinstance(value, str):
+        return {DEFAULT: normalize(value)}
+    if isinstance(value, list | tuple) and all(isinstance(entry, dict) for entry in value):
+        value = {
+            entry["name"] if isinstance(entry.get("name"), str) else None: entry.get("template") for entry in value
+        }
+    if not isinstance(value, dict) or not all(isinstance(text, str) for pair in value.items() for text in pair):
+        raise ChatTemplateError(f'{where} must be a string, or a list of objects with a "name" and a "template".')
+    return {name: normalize(source) for name, source in value.items()}
+
+
+def as_attribute(templates: Templates) -> str | Templates | None:
+    """The form that `tokenizer.chat_template` takes."""
+    return templates[DEFAULT] if set(templates) == {DEFAULT} else dict(templates) or None
+
+
+def read_checkpoint(checkpoint: Checkpoint) -> StoredTemplates:
+    """The templates that transformers' tokenizer would load, or else its processor."""
+    copies = find_copies(checkpoint)
+    return StoredTemplates(
+        next(iter(copies.values()), {}),
+        read_special_tokens(checkpoint),
+        checkpoint.commit,
+        _disagreements(copies, checkpoint.name),
+    )
+
+
+def find_copies(checkpoint: Checkpoint) -> dict[str, Templates]:
+    """Each place that holds templates, in order of precedence. Any `.jinja` file hides all of the config's."""
+    files = {DEFAULT: TEMPLATE_FILE} | {PurePosixPath(file).stem: file for file in checkpoint.named_template_files()}
+    texts = {name: text for name, file in files.items() if (text := checkpoint.text(file)) is not None}
+    place = " with ".join(dict.fromkeys(TEMPLATE_FILE if name == DEFAULT else f"{NAMED_FOLDER}/" for name in texts))
+    copies = {place: by_name(texts, place)}
+    for file in (TOKENIZER_CONFIG, *PROCESSOR_FILES):
+        copies[file] = by_name(checkpoint.json(file).get(KEY), f'"{KEY}" in {checkpoint.where(file)}')
+    return {place: templates for place, templates in copies.items() if templates}
+
+
+def _disagreements(copies: dict[str, Templates], checkpoint_name: str) -> list[str]:
+    sentences = []
+    winner = next(iter(copies), "")
+    for place, templates in copies.items():
+        used = copies[winner]
+        names = templates if place in PROCESSOR_FILES else used | templates
+        if differing := [name for name in names if not _same(used.get(name), templates.get(name))]:
+            which = "" if differing == [DEFAULT] else f" ({', '.join(differing)})"
+            sentences.append(
+                f"In {checkpoint_name}, {winner} and {place} hold different templates{which}. We use {winner}; "
+                f"a program that reads {place} gets another prompt. `chat-templating set` or `push` makes them equal."
+            )
+    return sentences
+
+
+def _same(first: str | None, second: str | None) -> bool:
+    # Jinja ignores one final newline, which editors add to files.
+    return first is not None and second is not None and first.removesuffix("\n") == second.removesuffix("\n")

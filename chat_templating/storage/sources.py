@@ -1,0 +1,106 @@
+"""Reading templates from whatever a user names: a file, a built-in format, a folder or a Hub repo."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from chat_templating.errors import ChatTemplateError
+from chat_templating.formats import FORMAT_NAMES, Format, find_format, get_format
+from chat_templating.storage import gguf
+from chat_templating.storage.checkpoint import Checkpoint, Folder, decode
+from chat_templating.storage.copies import DEFAULT, KEY, StoredTemplates, by_name, normalize, read_checkpoint
+from chat_templating.storage.tokens import named_tokens
+
+if TYPE_CHECKING:
+    from chat_templating.storage.hub import HubRepo
+
+Source = str | os.PathLike[str]
+
+FORMAT_PREFIX = "format:"
+MAX_FILE_BYTES = 16 * 2**20
+_FILE_SUFFIXES = (".jinja", ".jinja2", ".j2", ".json", ".txt")
+
+
+def read_templates(source: Source, revision: str | None = None, **hub_options: Any) -> StoredTemplates:
+    """The templates in a template file, built-in format, folder, GGUF file or Hub repo. Loads no vocabulary.
+
+    `hub_options` are `token`, `cache_dir` and `local_files_only`.
+    """
+    return read_place(locate(source, revision, **hub_options))
+
+
+def resolve_commit(source: Source, revision: str | None = None, **hub_options: Any) -> str | None:
+    """The commit that `revision` of a Hub repo names now. None for any other source."""
+    place = locate(source, revision, **hub_options)
+    if isinstance(place, tuple):
+        return place[0].commit
+    return place.commit if isinstance(place, Checkpoint) else None
+
+
+def locate(
+    source: Source, revision: str | None = None, **hub_options: Any
+) -> "Format | Path | Checkpoint | tuple[HubRepo, str]":
+    """What `source` names. A path that exists comes first, as in transformers. A tuple is a file in a Hub repo."""
+    name = os.fspath(source)
+    if name.startswith(FORMAT_PREFIX):
+        return get_format(name.removeprefix(FORMAT_PREFIX))
+    if os.path.exists(path := os.path.expanduser(name)):
+        return Folder(Path(path)) if os.path.isdir(path) else Path(path)
+    if "{{" in name or "{%" in name:
+        raise ChatTemplateError("This is a template's text. Save it to a file, or assign it to `tok.chat_template`.")
+    if isinstance(source, str) and (built_in := find_format(name)):
+        return built_in
+    parts = name.split("/", 2)
+    is_gguf = name.lower().endswith(".gguf")
+    # `owner/repo/file.gguf` is the only Hub source with more than one slash.
+    has_hub_shape = len(parts) == 3 if is_gguf else len(parts) < 3 and not name.lower().endswith(_FILE_SUFFIXES)
+    if not isinstance(source, str) or not has_hub_shape or not name[:1].isalnum():
+        raise ChatTemplateError(f"There is no file or folder {name!r}.")
+    repo = _open_repo("/".join(parts[:2]), revision, hub_options)
+    return (repo, parts[2]) if is_gguf else repo
+
+
+def read_place(place: "Format | Path | Checkpoint | tuple[HubRepo, str]") -> StoredTemplates:
+    if isinstance(place, Format):
+        return StoredTemplates({DEFAULT: place.source})
+    if isinstance(place, Path):
+        return _read_file(place)
+    if isinstance(place, tuple):
+        repo, file = place
+        with repo.open(file) as opened:
+            return gguf.read_gguf(opened, repo.where(file), repo.commit)
+    stored = read_checkpoint(place)
+    if not stored.templates and not stored.special_tokens:
+        _point_to_gguf(place)
+    return stored
+
+
+def _open_repo(repo_id: str, revision: str | None, hub_options: dict[str, Any]) -> "HubRepo":
+    from chat_templating.storage.hub import HubRepo, UnknownRepoError
+
+    try:
+        return HubRepo(repo_id, revision, **hub_options)
+    except UnknownRepoError as error:
+        formats = "" if "/" in repo_id else f", or built-in format ({', '.join(FORMAT_NAMES)})"
+        raise ChatTemplateError(f"{error} Nor is there such a file or folder{formats}.") from None
+
+
+def _read_file(path: Path) -> StoredTemplates:
+    with path.open("rb") as file:
+        if path.suffix.lower() == ".gguf" or file.peek(4).startswith(gguf.MAGIC):
+            return gguf.read_gguf(file, str(path))
+        content = file.read(MAX_FILE_BYTES + 1)
+    if len(content) > MAX_FILE_BYTES:
+        raise ChatTemplateError(f"{path} is over {MAX_FILE_BYTES // 2**20} MB, too large to be a template or a config.")
+    if path.suffix.lower() == ".json":
+        config = Folder(path.parent).json(path.name)
+        return StoredTemplates(by_name(config.get(KEY), f'"{KEY}" in {path}'), named_tokens(config))
+    return StoredTemplates({DEFAULT: normalize(decode(content, str(path)))})
+
+
+def _point_to_gguf(checkpoint: Checkpoint) -> None:
+    """Files of one repo can hold different templates, so the user picks."""
+    if files := [file for file in checkpoint.files() if file.lower().endswith(".gguf")]:
+        raise ChatTemplateError(
+            f"{checkpoint.name} keeps its template inside GGUF files. Name one, such as {checkpoint.where(files[0])}"
+        )
