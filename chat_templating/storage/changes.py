@@ -27,19 +27,19 @@ _FILE_NAME = re.compile(r'[^./\\:*?"<>|\x00-\x1f][^/\\:*?"<>|\x00-\x1f]{0,99}')
 
 def plan(checkpoint: Checkpoint, templates: Templates) -> Changes:
     """Every change that storing `templates` takes. Empty if they are stored already."""
-    config = {TOKENIZER_CONFIG: _patched(checkpoint, TOKENIZER_CONFIG, config_value(templates))}
-    return (
-        _differing(checkpoint, config) | plan_jinja_files(checkpoint, templates) | plan_processor(checkpoint, templates)
-    )
+    config = _encoded({TOKENIZER_CONFIG: _patched(checkpoint, TOKENIZER_CONFIG, config_value(templates))})
+    wanted = config | jinja_files(checkpoint, templates) | processor_files(checkpoint, templates)
+    return {file: content for file, content in wanted.items() if content != checkpoint.read(file)}
 
 
-def plan_jinja_files(checkpoint: Checkpoint, templates: Templates) -> Changes:
-    stale: dict[str, str | None] = dict.fromkeys([TEMPLATE_FILE, *checkpoint.named_template_files()])
+def jinja_files(checkpoint: Checkpoint, templates: Templates) -> Changes:
+    """A file for each template, and the removal of any other."""
     _check_names(templates)
-    return _differing(checkpoint, stale | {file_for(name): source for name, source in templates.items()})
+    stale: dict[str, str | None] = dict.fromkeys([TEMPLATE_FILE, *checkpoint.named_template_files()])
+    return _encoded(stale | {file_for(name): source for name, source in templates.items()})
 
 
-def plan_processor(checkpoint: Checkpoint, templates: Templates) -> Changes:
+def processor_files(checkpoint: Checkpoint, templates: Templates) -> Changes:
     """A processor prefers its own copies. Those that exist follow, and none is created."""
     wanted: dict[str, str | None] = {}
     single = templates[DEFAULT] if set(templates) == {DEFAULT} else None
@@ -48,7 +48,7 @@ def plan_processor(checkpoint: Checkpoint, templates: Templates) -> Changes:
         wanted[PROCESSOR_TEMPLATE] = None if single is None else _patched(checkpoint, PROCESSOR_TEMPLATE, single)
     if checkpoint.json(PROCESSOR_CONFIG).get(KEY) is not None:
         wanted[PROCESSOR_CONFIG] = _patched(checkpoint, PROCESSOR_CONFIG, single)
-    return _differing(checkpoint, wanted)
+    return _encoded(wanted)
 
 
 def config_value(templates: Templates) -> Any:
@@ -93,11 +93,8 @@ def _patched(checkpoint: Checkpoint, file: str, value: Any) -> str:
     return with_key(checkpoint.text(file) or "{}", KEY, value)
 
 
-def _differing(checkpoint: Checkpoint, wanted: dict[str, Any]) -> Changes:
+def _encoded(texts: dict[str, str | None]) -> Changes:
     try:
-        contents = {file: None if text is None else text.encode() for file, text in wanted.items()}
+        return {file: None if text is None else text.encode() for file, text in texts.items()}
     except UnicodeEncodeError as error:
-        raise ChatTemplateError(
-            f"The template holds {error.object[error.start]!r}, which UTF-8 cannot store."
-        ) from None
-    return {file: content for file, content in contents.items() if content != checkpoint.read(file)}
+        raise ChatTemplateError(f"UTF-8 cannot store the template's {error.object[error.start]!r}.") from None

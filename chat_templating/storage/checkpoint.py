@@ -34,7 +34,7 @@ class Checkpoint(ABC):
 
     @abstractmethod
     def files(self) -> list[str]:
-        """The files at the top and in the folder of named templates."""
+        """At least the files at the top and in the folder of named templates."""
 
     def named_template_files(self) -> list[str]:
         return [file for file in self.files() if file.startswith(f"{NAMED_FOLDER}/") and file.endswith(".jinja")]
@@ -61,8 +61,8 @@ class Checkpoint(ABC):
 class Folder(Checkpoint):
     """A checkpoint on disk. `prefix` is what transformers' `filename_prefix` puts before each name."""
 
-    def __init__(self, root: Path, prefix: str = "") -> None:
-        self.root, self.prefix, self.name = root, prefix, str(root)
+    def __init__(self, root: Path, prefix: str = "", name: str | None = None) -> None:
+        self.root, self.prefix, self.name = root, prefix, name or str(root)
 
     def path(self, file: str) -> Path:
         return self.root / (self.prefix + file)

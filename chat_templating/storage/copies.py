@@ -1,5 +1,6 @@
 """The copies of a template in one checkpoint: which one loads, and which ones differ from it."""
 
+import warnings
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any
@@ -77,6 +78,12 @@ def find_copies(checkpoint: Checkpoint) -> dict[str, Templates]:
     for file in (TOKENIZER_CONFIG, *PROCESSOR_FILES):
         copies[file] = by_name(checkpoint.json(file).get(KEY), f'"{KEY}" in {checkpoint.where(file)}')
     return {place: templates for place, templates in copies.items() if templates}
+
+
+def warn_of(sentences: list[str]) -> None:
+    for sentence in sentences:
+        # Past this function, its caller and the tokenizer's method lies the user's line.
+        warnings.warn(sentence, stacklevel=4)
 
 
 def _disagreements(copies: dict[str, Templates], checkpoint_name: str) -> list[str]:

@@ -1,24 +1,30 @@
 """What runs inside a tokenizer's `from_pretrained` and `save_pretrained`."""
 
 import os
-import warnings
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from chat_templating.errors import ChatTemplateError
 from chat_templating.storage import changes
+from chat_templating.storage.byte_order_mark import STAND_IN_PREFIX
 from chat_templating.storage.checkpoint import PROCESSOR_TEMPLATE, Folder
 from chat_templating.storage.copies import (
     KEY,
     PROCESSOR_FILES,
-    StoredTemplates,
     Templates,
     as_attribute,
     by_name,
     find_copies,
     read_checkpoint,
+    warn_of,
 )
 from chat_templating.storage.sources import read_place
+
+if TYPE_CHECKING:
+    from chat_templating.storage.hub import HubRepo
+
+# The attribute that holds the `HubRepo.position` that a tokenizer came from.
+LOADED_FROM = "_chat_template_loaded_from"
 
 
 def after_load(tok: Any, name_or_path: str | os.PathLike[str], /, **options: Any) -> None:
@@ -27,17 +33,22 @@ def after_load(tok: Any, name_or_path: str | os.PathLike[str], /, **options: Any
     `options` are those given to `from_pretrained`.
     """
     templates = by_name(tok.chat_template, "chat_template")
-    if KEY not in options:
-        stored = _read_loaded_files(os.fspath(name_or_path), options, wants_processor=not templates)
-        warn_of(stored)
-        # transformers overlooks named templates in a subfolder and in a GGUF file.
+    root = Path(name_or_path)
+    if Path(tok.name_or_path).name.startswith(STAND_IN_PREFIX):
+        tok.name_or_path = os.fspath(name_or_path)
+    if not root.exists() and (repo := _cached_repo(os.fspath(name_or_path), options)):
+        setattr(tok, LOADED_FROM, repo.position)
+        root = repo.snapshot
+        if not templates:
+            _fetch_processor_template(repo, options)
+    if root.is_dir() and KEY not in options:
+        root /= options.get("subfolder") or ""
+        gguf_file = options.get("gguf_file")
+        stored = read_place(root / gguf_file) if gguf_file else read_checkpoint(Folder(root, name=str(name_or_path)))
+        warn_of(stored.disagreements)
+        # transformers overlooks a processor's template, and named ones in a subfolder or a GGUF file.
         templates = stored.templates | templates
     tok.chat_template = as_attribute(templates)
-
-
-def warn_of(stored: StoredTemplates) -> None:
-    for sentence in stored.disagreements:
-        warnings.warn(sentence, stacklevel=4)
 
 
 def save_with_tokenizer(
@@ -49,10 +60,11 @@ def save_with_tokenizer(
     """Write the `.jinja` files and remove stale ones. Returns the config, with its own copy, and the files."""
     named = by_name(templates, "chat_template")
     folder = Folder(Path(save_directory), f"{filename_prefix}-" if filename_prefix else "")
-    planned = changes.plan_jinja_files(folder, named)
+    # Unchanged files are written too: `save_pretrained(push_to_hub=True)` uploads only those with a new date.
+    planned = changes.jinja_files(folder, named)
     # A processor may have a template of its own, for images. Saving its tokenizer unchanged must not lose that.
     if named != _tokenizer_templates(folder):
-        planned |= changes.plan_processor(folder, named)
+        planned |= changes.processor_files(folder, named)
     changes.apply(folder, planned)
     config = {key: value for key, value in tokenizer_config.items() if key != KEY}
     if named:
@@ -67,38 +79,31 @@ def _tokenizer_templates(folder: Folder) -> Templates | None:
         return None  # A damaged file is about to be written again.
 
 
-def _read_loaded_files(name: str, options: dict[str, Any], wants_processor: bool) -> StoredTemplates:
-    if os.path.isfile(name):
-        return StoredTemplates({})
-    subfolder = options.get("subfolder") or ""
-    root = Path(name) if os.path.isdir(name) else _snapshot(name, subfolder, options, wants_processor)
-    if root is None:
-        return StoredTemplates({})
-    if gguf_file := options.get("gguf_file"):
-        return read_place(root / subfolder / gguf_file)
-    return read_checkpoint(Folder(root / subfolder))
-
-
-def _snapshot(repo_id: str, subfolder: str, options: dict[str, Any], wants_processor: bool) -> Path | None:
-    """Where the load just put the repo's files. It also recorded the commit, so the Hub is not asked again."""
-    from transformers.utils import cached_file
-
+def _cached_repo(repo_id: str, options: dict[str, Any]) -> "HubRepo | None":
+    """The load has just recorded its commit in the cache, so the Hub is not asked again."""
     from chat_templating.storage.hub import HubRepo, UnknownRepoError
 
-    access = {key: options[key] for key in ("token", "cache_dir", "local_files_only") if key in options}
     try:
-        repo = HubRepo(repo_id, options.get("revision"), **access | {"local_files_only": True})
+        return HubRepo(
+            repo_id, options.get("revision"), token=False, cache_dir=options.get("cache_dir"), local_files_only=True
+        )
     except UnknownRepoError:
         return None  # A read-only cache records no commit.
-    if wants_processor:
-        # One request the first time; the cache also remembers that a commit has no such file.
-        cached_file(
-            repo_id,
-            PROCESSOR_TEMPLATE,
-            revision=repo.commit,
-            subfolder=subfolder,
-            _raise_exceptions_for_missing_entries=False,
-            _raise_exceptions_for_connection_errors=False,
-            **access,
-        )
-    return repo.snapshot
+
+
+def _fetch_processor_template(repo: "HubRepo", options: dict[str, Any]) -> None:
+    """One request the first time: the cache also remembers that a commit has no such file."""
+    from transformers.utils import cached_file
+
+    cached_file(
+        repo.name,
+        PROCESSOR_TEMPLATE,
+        revision=repo.commit,
+        _raise_exceptions_for_missing_entries=False,
+        _raise_exceptions_for_connection_errors=False,
+        **{
+            key: options[key]
+            for key in ("token", "cache_dir", "local_files_only", "subfolder")
+            if options.get(key) is not None
+        },
+    )

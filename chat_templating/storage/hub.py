@@ -1,5 +1,6 @@
 """A Hub repo at one commit. Importing huggingface_hub is slow, so this module is imported only when needed."""
 
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -45,6 +46,11 @@ class HubRepo(Checkpoint):
             self.commit = self.api.resolve_revision(repo_id, revision=revision, **self._cache_options).resolved
 
     @property
+    def position(self) -> tuple[str, str, str]:
+        """The repo, the branch and the commit."""
+        return self.name, str(self.revision or constants.DEFAULT_REVISION), self.commit
+
+    @property
     def snapshot(self) -> Path:
         """The folder that holds those of this commit's files that were downloaded."""
         return self.cache_dir / repo_folder_name(repo_id=self.name, repo_type="model") / "snapshots" / self.commit
@@ -67,9 +73,11 @@ class HubRepo(Checkpoint):
         cached = self.snapshot / file
         with self.explaining_errors():
             remote = HfFileSystem(token=self.api.token, skip_instance_cache=True)
-            with (
-                cached.open("rb") if cached.is_file() else remote.open(self.where(file), revision=self.commit) as opened
-            ):
+            if cached.is_file():
+                opened = cached.open("rb")
+            else:
+                opened = io.BufferedReader(remote.open(self.where(file), revision=self.commit))
+            with opened:
                 yield opened
 
     @contextmanager

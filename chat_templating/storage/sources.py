@@ -2,19 +2,26 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from chat_templating.errors import ChatTemplateError
 from chat_templating.formats import FORMAT_NAMES, Format, find_format, get_format
 from chat_templating.storage import gguf
-from chat_templating.storage.checkpoint import Checkpoint, Folder, decode
+from chat_templating.storage.checkpoint import TOKENIZER_CONFIG, Checkpoint, Folder, decode
 from chat_templating.storage.copies import DEFAULT, KEY, StoredTemplates, by_name, normalize, read_checkpoint
 from chat_templating.storage.tokens import named_tokens
 
 if TYPE_CHECKING:
     from chat_templating.storage.hub import HubRepo
 
+
+class HubFile(NamedTuple):
+    repo: "HubRepo"
+    file: str
+
+
 Source = str | os.PathLike[str]
+Place = Format | Path | Checkpoint | HubFile
 
 FORMAT_PREFIX = "format:"
 MAX_FILE_BYTES = 16 * 2**20
@@ -32,15 +39,13 @@ def read_templates(source: Source, revision: str | None = None, **hub_options: A
 def resolve_commit(source: Source, revision: str | None = None, **hub_options: Any) -> str | None:
     """The commit that `revision` of a Hub repo names now. None for any other source."""
     place = locate(source, revision, **hub_options)
-    if isinstance(place, tuple):
-        return place[0].commit
+    if isinstance(place, HubFile):
+        return place.repo.commit
     return place.commit if isinstance(place, Checkpoint) else None
 
 
-def locate(
-    source: Source, revision: str | None = None, **hub_options: Any
-) -> "Format | Path | Checkpoint | tuple[HubRepo, str]":
-    """What `source` names. A path that exists comes first, as in transformers. A tuple is a file in a Hub repo."""
+def locate(source: Source, revision: str | None = None, **hub_options: Any) -> Place:
+    """What `source` names. A path that exists comes first, as in transformers."""
     name = os.fspath(source)
     if name.startswith(FORMAT_PREFIX):
         return get_format(name.removeprefix(FORMAT_PREFIX))
@@ -57,22 +62,28 @@ def locate(
     if not isinstance(source, str) or not has_hub_shape or not name[:1].isalnum():
         raise ChatTemplateError(f"There is no file or folder {name!r}.")
     repo = _open_repo("/".join(parts[:2]), revision, hub_options)
-    return (repo, parts[2]) if is_gguf else repo
+    return HubFile(repo, parts[2]) if is_gguf else repo
 
 
-def read_place(place: "Format | Path | Checkpoint | tuple[HubRepo, str]") -> StoredTemplates:
+def read_place(place: Place) -> StoredTemplates:
     if isinstance(place, Format):
         return StoredTemplates({DEFAULT: place.source})
     if isinstance(place, Path):
         return _read_file(place)
-    if isinstance(place, tuple):
-        repo, file = place
-        with repo.open(file) as opened:
-            return gguf.read_gguf(opened, repo.where(file), repo.commit)
+    if isinstance(place, HubFile):
+        with place.repo.open(place.file) as opened:
+            return gguf.read_gguf(opened, place.repo.where(place.file), place.repo.commit)
     stored = read_checkpoint(place)
-    if not stored.templates and not stored.special_tokens:
-        _point_to_gguf(place)
+    if not stored.templates and (file := gguf_instead_of_tokenizer(place)):
+        # The files of one repo can hold different templates, so the user picks.
+        raise ChatTemplateError(f"{place.name} keeps its template in GGUF files. Name one, such as {place.where(file)}")
     return stored
+
+
+def gguf_instead_of_tokenizer(checkpoint: Checkpoint) -> str | None:
+    """A GGUF file of a checkpoint that has no tokenizer config."""
+    files = checkpoint.files()
+    return None if TOKENIZER_CONFIG in files else next((file for file in files if file.lower().endswith(".gguf")), None)
 
 
 def _open_repo(repo_id: str, revision: str | None, hub_options: dict[str, Any]) -> "HubRepo":
@@ -96,11 +107,3 @@ def _read_file(path: Path) -> StoredTemplates:
         config = Folder(path.parent).json(path.name)
         return StoredTemplates(by_name(config.get(KEY), f'"{KEY}" in {path}'), named_tokens(config))
     return StoredTemplates({DEFAULT: normalize(decode(content, str(path)))})
-
-
-def _point_to_gguf(checkpoint: Checkpoint) -> None:
-    """Files of one repo can hold different templates, so the user picks."""
-    if files := [file for file in checkpoint.files() if file.lower().endswith(".gguf")]:
-        raise ChatTemplateError(
-            f"{checkpoint.name} keeps its template inside GGUF files. Name one, such as {checkpoint.where(files[0])}"
-        )

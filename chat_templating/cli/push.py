@@ -1,0 +1,42 @@
+"""`chat-templating push`: commit a template to a Hub repo."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from chat_templating.cli.set import AllowMissingTokens, Template, TemplateRevision, read_candidate
+from chat_templating.cli.terminal import printable
+from chat_templating.errors import ChatTemplateError
+
+
+def command(
+    repo: Annotated[str, typer.Argument(metavar="REPO", help="The Hub id of a model.")],
+    template: Template,
+    pr: Annotated[bool, typer.Option("--pr", help="Open a pull request instead of committing to the branch.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the diff and push nothing.")] = False,
+    revision: Annotated[str | None, typer.Option(help="The branch of REPO to push to.", show_default="main")] = None,
+    message: Annotated[str | None, typer.Option("--message", "-m", help="The commit's title.")] = None,
+    template_revision: TemplateRevision = None,
+    allow_missing_tokens: AllowMissingTokens = False,
+) -> None:
+    """Commit a template, and nothing else, to a Hub repo."""
+    from chat_templating.storage.hub import HubRepo, UnknownRepoError
+    from chat_templating.storage.push import plan_push
+    from chat_templating.storage.review import diff
+
+    candidate = read_candidate(template, template_revision)
+    try:
+        push = plan_push(candidate, HubRepo(repo, revision), allow_missing_tokens)
+    except UnknownRepoError as error:
+        hint = " For a folder, use `chat-templating set`." if os.path.isdir(repo) else ""
+        raise ChatTemplateError(f"{error}{hint}") from None
+    if not push.changes:
+        print(printable(push.nothing_to_change))
+    elif dry_run:
+        print(printable(diff(push.repo, push.changes)), end="")
+        print(f"Dry run against commit {push.repo.commit[:7]}: nothing was pushed.", file=sys.stderr)
+    else:
+        commit = push.send(pr, message)
+        print(printable(commit.pr_url or commit.commit_url))

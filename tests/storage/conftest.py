@@ -1,0 +1,3 @@
+from tests.storage.loopback_hub import hub
+
+__all__ = ["hub"]

@@ -1,0 +1,67 @@
+import pytest
+from huggingface_hub import constants
+
+from chat_templating.errors import ChatTemplateError
+from chat_templating.storage import read_templates, resolve_commit
+from tests.storage.checkpoints import NEW, OLD, TOOL_USE, make_checkpoint
+
+REPO = "owner/model"
+
+
+@pytest.fixture
+def repo(hub, tmp_path):
+    files = {"chat_template.jinja": OLD, "additional_chat_templates/tool_use.jinja": TOOL_USE, "model.safetensors": "0"}
+    return hub.add(REPO, make_checkpoint(tmp_path / "model", files))
+
+
+def test_only_the_small_files_are_downloaded(hub, repo):
+    stored = read_templates(REPO)
+    assert stored.templates == {"default": OLD, "tool_use": TOOL_USE}
+    assert (stored.special_tokens, stored.commit) == ({"eos_token": "</s>"}, repo.at().sha)
+    assert hub.downloads() == {
+        "tokenizer_config.json",
+        "chat_template.jinja",
+        "additional_chat_templates/tool_use.jinja",
+    }
+
+
+def test_revisions(repo):
+    first = repo.at().sha
+    branch = repo.commit({"chat_template.jinja": NEW.encode()}, ref="refs/pr/1")
+    assert read_templates(REPO, "refs/pr/1").templates["default"] == NEW
+    assert read_templates(REPO, first).templates["default"] == OLD
+    assert (resolve_commit(REPO), resolve_commit(REPO, "refs/pr/1")) == (first, branch.sha)
+
+
+def test_a_commit_during_the_read_is_not_mixed_in(hub, repo):
+    first = repo.at().sha
+    changes = {"chat_template.jinja": NEW.encode(), "tokenizer_config.json": b'{"eos_token": "<new>"}'}
+    hub.before["tree"] = lambda: repo.commit(changes)
+    stored = read_templates(REPO)
+    assert (stored.templates["default"], stored.special_tokens, stored.commit) == (OLD, {"eos_token": "</s>"}, first)
+    assert read_templates(REPO).templates["default"] == NEW
+
+
+def test_offline_mode_reads_the_cache(hub, repo, monkeypatch):
+    online = read_templates(REPO)
+    hub.requests.clear()
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert read_templates(REPO) == online
+    with pytest.raises(ChatTemplateError, match="not in the cache"):
+        read_templates("owner/another")
+    assert hub.requests == []
+
+
+@pytest.mark.parametrize(
+    ("source", "revision", "message"),
+    [
+        ("owner/typo", None, "no model repo 'owner/typo'"),
+        ("chatmll", None, r"built-in format \(chatml, "),
+        ("two words", None, "not a valid Hub id"),
+        (REPO, "v2", "no branch, tag or commit 'v2'"),
+        (REPO, "0" * 40, "no branch, tag or commit '000"),
+    ],
+)
+def test_unknown_names(repo, source, revision, message):
+    with pytest.raises(ChatTemplateError, match=message):
+        read_templates(source, revision)
