@@ -15,7 +15,11 @@ class InvalidTemplateError(ChatTemplateError):
 
 
 class RenderError(ChatTemplateError):
-    """The template failed on this input, or refused it with `raise_exception`."""
+    """The template failed on this input."""
+
+
+class RefusedError(RenderError):
+    """The template refused this input with `raise_exception`."""
 
 
 class LimitError(ChatTemplateError):
@@ -24,6 +28,10 @@ class LimitError(ChatTemplateError):
 
 class DroppedInputError(ChatTemplateError):
     """The template leaves part of the input out of the prompt."""
+
+
+class LoadError(ChatTemplateError, OSError):
+    """A tokenizer could not be loaded. Also an `OSError`, which is what transformers raises."""
 
 
 class MissingExtraError(ChatTemplateError, ImportError):

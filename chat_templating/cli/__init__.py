@@ -20,7 +20,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     app.callback(help="Apply, check and publish chat templates.")(lambda: None)
     # Importing only the command that runs keeps start-up short.
     for name in arguments[:1] if arguments and arguments[0] in COMMANDS else COMMANDS:
-        app.command(name)(import_module(f"{__name__}.{name}").command)
+        module = import_module(f"{__name__}.{name}")
+        app.command(name, cls=getattr(module, "Command", None))(module.command)
     try:
         app(arguments, prog_name="chat-templating")
     except (ChatTemplateError, OSError) as error:

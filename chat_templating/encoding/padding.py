@@ -1,0 +1,25 @@
+"""`tok.pad` for training rows."""
+
+import copy
+from typing import Any
+
+from chat_templating.encoding.batching import TRAINING_COLUMNS, pad_token_of
+
+
+def with_pad_token(tokenizer: Any) -> Any:
+    """The tokenizer, or a view of it in which EOS pads. Other threads see no change."""
+    if tokenizer.pad_token is not None or tokenizer.eos_token is None:
+        return tokenizer
+    view = copy.copy(tokenizer)
+    view._special_tokens_map = {**tokenizer._special_tokens_map, "pad_token": pad_token_of(tokenizer)}
+    return view
+
+
+def pad_training_columns(row: Any, length: int, width: int, side: str) -> None:
+    """Pad the columns that had one value for each of the `length` tokens. Labels of whole rows are left alone."""
+    for name, filler in TRAINING_COLUMNS.items():
+        values = row.get(name)
+        values = values.tolist() if hasattr(values, "tolist") else values
+        if isinstance(values, (list, tuple)) and len(values) == length:
+            padding = [filler] * (width - length)
+            row[name] = [*padding, *values] if side == "left" else [*values, *padding]

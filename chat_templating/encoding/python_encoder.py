@@ -1,0 +1,54 @@
+"""Encoding for tokenizers that have no `tokenizers` backend."""
+
+import weakref
+from collections.abc import Sequence
+from os.path import commonprefix
+from typing import Any
+
+from chat_templating.encoding.added_tokens import AddedTokens
+from chat_templating.encoding.encoder import Encoder
+from chat_templating.template.spans import Range
+
+
+class PythonEncoder(Encoder):
+    def __init__(self, tokenizer: Any) -> None:
+        super().__init__(AddedTokens(tokenizer.added_tokens_decoder, has_normalizer=False))
+        # The cache that holds this encoder must not keep the tokenizer alive.
+        self._tokenizer = weakref.proxy(tokenizer)
+        inert = (token for token in self.added.by_id.values() if not (token.rstrip or token.single_word))
+        self._leader = next((token.content for token in inert), "")
+
+    def encode_whole(self, text: str, continues: bool = False) -> list[int]:
+        leader = self._leader if continues else ""
+        tokens = self._tokenizer.tokenize(leader + text, split_special_tokens=False)
+        return self._tokenizer.convert_tokens_to_ids(tokens[tokens.index(leader) + 1 :] if leader else tokens)
+
+    def _encode_ordinary(self, text: str, continues: bool) -> list[int]:
+        return self._tokenizer.convert_tokens_to_ids(self._tokenizer.tokenize(text, split_special_tokens=True))
+
+    def token(self, token_id: int) -> str:
+        return self._tokenizer.convert_ids_to_tokens(token_id)
+
+    def offsets(self, text: str, literal: Sequence[Range] = (), continues: bool = False) -> list[Range]:
+        """These tokenizers keep no offsets, so each token's text is matched with the source in turn."""
+        offsets: list[Range] = []
+        pending: list[int] = []
+        position = 0
+        for token_id in self.encode(text, literal, continues):
+            pending.append(token_id)
+            spelled = self._tokenizer.decode(pending, clean_up_tokenization_spaces=False)
+            # A character may take up to four tokens of one byte each.
+            if (not spelled or spelled.endswith("\ufffd")) and len(pending) < 4 and not text[position:][:1].isspace():
+                continue
+            end = self._end_of(spelled, text, position)
+            offsets += [(position, end)] * len(pending)
+            pending, position = [], end
+        return offsets + [(position, len(text))] * len(pending)
+
+    @staticmethod
+    def _end_of(spelled: str, text: str, position: int) -> int:
+        if not text.startswith(spelled, position):
+            spelled = spelled.strip()
+            while text[position : position + 1].isspace() and spelled:
+                position += 1
+        return position + max(len(commonprefix([spelled, text[position : position + len(spelled)]])), bool(spelled))

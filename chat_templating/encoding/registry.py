@@ -1,0 +1,106 @@
+"""Which codec serves a tokenizer now. The caches are kept here, so that tokenizers pickle and hash as they did."""
+
+import warnings
+import weakref
+from typing import Any
+
+from chat_templating.encoding.codec import ChatCodec
+from chat_templating.encoding.encoder import Encoder
+from chat_templating.encoding.python_encoder import PythonEncoder
+from chat_templating.encoding.rust_encoder import RustEncoder
+from chat_templating.template.chat_template import compile_template
+from chat_templating.template.selection import select_template
+
+_MAX_CODECS = 32
+
+
+class _Vocabulary:
+    """A tokenizer's encoder and codecs, with what is needed to see quickly that they still hold."""
+
+    def __init__(self, tokenizer: Any, previous: "_Vocabulary | None") -> None:
+        self.backend = backend = tokenizer._tokenizer if tokenizer.is_fast else None
+        self.special_tokens = dict(tokenizer._special_tokens_map)
+        self.declared = tokenizer.chat_control_tokens
+        steps = () if backend is None else (backend.normalizer, backend.pre_tokenizer, backend.post_processor)
+        self.contents = (backend, tokenizer.added_tokens_decoder.copy(), [_state_of(step) for step in steps])
+        self.encoder: Encoder
+        self.codecs: dict[str, ChatCodec] = {}
+        if previous is not None and previous.contents == self.contents:
+            self.encoder = previous.encoder
+            if (previous.special_tokens, previous.declared) == (self.special_tokens, self.declared):
+                self.codecs = previous.codecs
+        else:
+            self.encoder = PythonEncoder(tokenizer) if backend is None else RustEncoder(backend)
+        self.next_id = max([len(tokenizer) - 1, *self.encoder.added.by_id]) + 1
+        self.is_stale = False
+
+
+def _state_of(step: Any) -> Any:
+    try:
+        return None if step is None else step.__getstate__()
+    except Exception:  # A step written in Python cannot be serialized, and `tokenizers` raises the bare class.
+        return object()
+
+
+_vocabularies: dict[int, _Vocabulary] = {}
+_warned_of_default: weakref.WeakSet[type] = weakref.WeakSet()
+
+
+def forget(tokenizer: Any) -> None:
+    """Say that the vocabulary may have changed."""
+    if vocabulary := _vocabularies.get(id(tokenizer)):
+        vocabulary.is_stale = True
+
+
+def templates_of(tokenizer: Any) -> str | dict[str, str] | None:
+    """The checkpoint's templates, or else the default of the tokenizer's class."""
+    return tokenizer.chat_template or getattr(tokenizer, "default_chat_template", None)
+
+
+def source_for(tokenizer: Any, chat_template: str | None, tools: Any) -> str:
+    templates = templates_of(tokenizer)
+    source = select_template(templates, chat_template, tools)
+    if chat_template is None and not tokenizer.chat_template and type(tokenizer) not in _warned_of_default:
+        _warned_of_default.add(type(tokenizer))
+        warnings.warn(
+            f"This checkpoint has no chat template, so {type(tokenizer).__name__}.default_chat_template is used. "
+            "If that is the model's format, save_pretrained() stores it with the checkpoint.",
+            stacklevel=4,
+        )
+    return source
+
+
+def _vocabulary_of(tokenizer: Any) -> _Vocabulary:
+    known = _vocabularies.get(id(tokenizer))
+    if (
+        known is None
+        or known.is_stale
+        or known.special_tokens != tokenizer._special_tokens_map
+        or known.declared is not tokenizer.chat_control_tokens
+        or (
+            known.backend is not None
+            and (known.backend is not tokenizer._tokenizer or known.backend.id_to_token(known.next_id) is not None)
+        )
+    ):
+        if known is None:
+            weakref.finalize(tokenizer, _vocabularies.pop, id(tokenizer), None)
+        known = _vocabularies[id(tokenizer)] = _Vocabulary(tokenizer, known)
+    return known
+
+
+def encoder_for(tokenizer: Any) -> Encoder:
+    return _vocabulary_of(tokenizer).encoder
+
+
+def codec_for(tokenizer: Any, chat_template: str | None = None, tools: Any = None) -> ChatCodec:
+    known = _vocabulary_of(tokenizer)
+    source = tokenizer.chat_template
+    if chat_template is not None or type(source) is not str or not source:
+        source = source_for(tokenizer, chat_template, tools)
+    codec = known.codecs.get(source)
+    if codec is None:
+        if len(known.codecs) >= _MAX_CODECS:
+            known.codecs.clear()
+        codec = ChatCodec(compile_template(source), known.encoder, tokenizer.special_tokens_map, known.declared)
+        known.codecs[source] = codec
+    return codec

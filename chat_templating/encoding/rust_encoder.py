@@ -1,0 +1,151 @@
+"""Encoding for tokenizers with a `tokenizers` backend: with fastokens once it is built, and else with that backend."""
+
+import copy
+import os
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from tokenizers import Encoding, Tokenizer, pre_tokenizers
+
+from chat_templating.encoding.added_tokens import AddedTokens
+from chat_templating.encoding.encoder import Encoder
+from chat_templating.encoding.fast import FastEncoder, build_fast_encoder
+from chat_templating.errors import ChatTemplateError
+from chat_templating.template.spans import Range
+
+# Building fastokens takes about a second for a large vocabulary. It starts in the background once the caller has shown
+# to be more than a one-off. A caller who gets further before it is done is in a loop, and is served best by waiting.
+_TEXTS_BEFORE_BUILDING = 4
+_TEXTS_BEFORE_WAITING = 16
+_CHARACTERS_PER_TEXT = 200_000
+
+# Held while building. A fork waits for it, since the child would inherit a build that no thread goes on with.
+_building = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_building.acquire, after_in_parent=_building.release, after_in_child=_building.release)
+
+
+class RustEncoder(Encoder):
+    def __init__(self, backend: Tokenizer) -> None:
+        super().__init__(AddedTokens(backend.get_added_tokens_decoder(), backend.normalizer is not None))
+        self._source = backend
+        self._backends: dict[tuple[bool, bool], Tokenizer] = {}
+        self._fast: FastEncoder | None = None
+        self._is_built = False
+        self._texts_seen = 0
+
+    def _backend(self, with_added: bool, continues: bool) -> Tokenizer:
+        """Our own backend on the shared model: the tokenizer's holds the padding and truncation of its last call."""
+        backend = self._backends.get((with_added, continues))
+        if backend is None:
+            backend = self._new_backend(with_added)
+            if continues:
+                backend.pre_tokenizer = _without_first_space(backend.pre_tokenizer)
+            self._backends[with_added, continues] = backend
+        return backend
+
+    def _new_backend(self, with_added: bool) -> Tokenizer:
+        source = self._source
+        backend = Tokenizer(source.model)
+        backend.normalizer, backend.pre_tokenizer = source.normalizer, source.pre_tokenizer
+        if with_added:
+            backend.add_tokens(list(self.added.by_id.values()))
+            if any(backend.token_to_id(content) != token_id for content, token_id in self.added.ids.items()):
+                backend = copy.deepcopy(source)
+                backend.no_padding()
+                backend.no_truncation()
+                backend.encode_special_tokens = False
+        backend.post_processor = source.post_processor
+        return backend
+
+    def warm_up(self) -> None:
+        if not self._is_built:
+            with _building:
+                if not self._is_built:
+                    self._fast = build_fast_encoder(self._new_backend(True), self.added, self._backend(True, False))
+                    self._is_built = True
+
+    def _count(self, texts: int, characters: int) -> None:
+        before = self._texts_seen
+        self._texts_seen += texts + characters // _CHARACTERS_PER_TEXT
+        if self._texts_seen >= _TEXTS_BEFORE_WAITING:
+            self.warm_up()
+        elif before < _TEXTS_BEFORE_BUILDING <= self._texts_seen:
+            threading.Thread(target=self.warm_up, name="chat-templating-encoder").start()
+
+    def encode_whole(self, text: str, continues: bool = False) -> list[int]:
+        if self._fast is None:
+            self._count(not continues, len(text))
+        if self._fast is not None:
+            try:
+                return self._fast.encode(text, continues)
+            except ValueError:
+                # It refuses bytes that the vocabulary lacks, which `tokenizers` skips.
+                pass
+        return self._encode_slowly([text], True, continues)[0]
+
+    def encode_many(self, texts: Sequence[str]) -> list[list[int]]:
+        if self._fast is None:
+            self._count(1, sum(map(len, texts)))
+        if self._fast is None and not any(getattr(text, "literal", ()) for text in texts):
+            return self._encode_slowly(texts, True, False)
+        return super().encode_many(texts)
+
+    def _encode_ordinary(self, text: str, continues: bool) -> list[int]:
+        if self._fast is None:
+            self._count(not continues, len(text))
+        if self._fast is not None:
+            try:
+                return self._fast.encode_ordinary(text, continues)
+            except ValueError:
+                pass
+        return self._encode_slowly([text], False, continues)[0]
+
+    def _encode_slowly(self, texts: Sequence[str], with_added: bool, continues: bool) -> list[list[int]]:
+        try:
+            encodings = self._backend(with_added, continues).encode_batch_fast(list(texts), add_special_tokens=False)
+        except (TypeError, UnicodeError):
+            _refuse_surrogates(texts)
+            raise
+        return [encoding.ids for encoding in encodings]
+
+    def token(self, token_id: int) -> str:
+        return self._source.id_to_token(token_id)
+
+    def _encodings(self, text: str, literal: Sequence[Range], continues: bool) -> list[tuple[int, Encoding]]:
+        pieces = self._pieces(text, literal) if literal else [(0, len(text), 0)]
+        return [
+            (
+                start,
+                self._backend(token_id is not None, continues or start > 0).encode(text[start:end], None, False, False),
+            )
+            for start, end, token_id in pieces
+        ]
+
+    def offsets(self, text: str, literal: Sequence[Range] = (), continues: bool = False) -> list[Range]:
+        encodings = self._encodings(text, literal, continues)
+        return [(shift + start, shift + end) for shift, encoding in encodings for start, end in encoding.offsets]
+
+    def encoding(self, text: str, literal: Sequence[Range] = ()) -> Any:
+        encodings = [encoding for _, encoding in self._encodings(text, literal, False)]
+        return encodings[0] if len(encodings) == 1 else Encoding.merge(encodings, growing_offsets=True)
+
+
+def _without_first_space(step: Any) -> Any:
+    if isinstance(step, pre_tokenizers.Sequence):
+        return pre_tokenizers.Sequence([_without_first_space(inner) for inner in step])
+    if isinstance(step, pre_tokenizers.Metaspace) and step.prepend_scheme == "first":
+        return pre_tokenizers.Metaspace(step.replacement, "never", step.split)
+    return step
+
+
+def _refuse_surrogates(texts: Sequence[str]) -> None:
+    for text in texts:
+        try:
+            text.encode()
+        except UnicodeEncodeError as error:
+            around = text[max(error.start - 20, 0) : error.end + 20]
+            raise ChatTemplateError(
+                f"The input holds half of a surrogate pair, which is no character and has no token: {around!r}."
+            ) from None

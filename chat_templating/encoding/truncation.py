@@ -1,0 +1,84 @@
+"""Making a prompt fit, without losing its frame."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from chat_templating.errors import ChatTemplateError
+from chat_templating.template.adapt import REASONING_FIELDS, is_text_part
+from chat_templating.template.probes import Message
+from chat_templating.template.roles import standard_role
+
+
+def fit_prompt(
+    messages: Sequence[Message],
+    length_of: Callable[[list[Message]], int],
+    max_length: int,
+    keep_end: bool = False,
+    prefill: bool = False,
+) -> list[Message]:
+    """Drop the oldest whole turns, then shorten the longest texts, until the prompt has at most `max_length` tokens.
+
+    A text keeps its start, or its end with `keep_end`. A `prefill` always keeps its end, which the model continues.
+    """
+    roles = [standard_role(message["role"]) for message in messages]
+    starts = _turn_starts(roles)
+    last_user = max((index for index, role in enumerate(roles) if role == "user"), default=None)
+
+    def from_start(start: int) -> list[Message]:
+        kept = [index for index in range(start) if roles[index] == "system" or index == last_user]
+        return [*(messages[index] for index in kept), *messages[start:]]
+
+    count = _most_that_fit(len(starts), lambda count: length_of(from_start(starts[-count])) <= max_length)
+    if count:
+        return from_start(starts[-count])
+    fewest = from_start(starts[-1])
+
+    def shortened(limit: int) -> list[Message]:
+        return [
+            _shorten(message, limit, keep_end or (prefill and index == len(fewest) - 1))
+            for index, message in enumerate(fewest)
+        ]
+
+    longest = max(len(text) for message in fewest for text in ["", *_texts(message)])
+    limit = _most_that_fit(longest, lambda limit: length_of(shortened(limit)) <= max_length, first_guess=max_length)
+    if not limit:
+        raise ChatTemplateError(
+            f"max_length={max_length} leaves no room for the messages: the role markers, tools and generation prompt "
+            f"take {length_of(shortened(0))} tokens. Raise max_length."
+        )
+    return shortened(limit)
+
+
+def _turn_starts(roles: list[str]) -> list[int]:
+    """Where the kept part may begin: at a user's turn, or, after the last one, at a later round of tool use."""
+    users = [index for index, role in enumerate(roles) if role == "user" and (not index or roles[index - 1] != "user")]
+    after = roles[::-1].index("user") if users else 0
+    rounds = range(len(roles) - after + 1, len(roles))
+    return sorted({0, *users, *(index for index in rounds if roles[index - 1 : index + 1] == ["tool", "assistant"])})
+
+
+def _most_that_fit(most: int, fits: Callable[[int], bool], first_guess: int = 1) -> int:
+    """The largest count up to `most` that fits, or 0. Counting up keeps the work in step with what is kept."""
+    low, high = 0, max(min(first_guess, most), 1)
+    while high <= most and fits(high):
+        low, high = high, high * 2
+    return low + bisect_left(range(low + 1, min(high, most + 1)), True, key=lambda count: not fits(count))
+
+
+def _texts(message: Message) -> list[str]:
+    values = [message.get(field) for field in ("content", *REASONING_FIELDS)]
+    if isinstance(values[0], list):
+        values += [part["text"] for part in values[0] if is_text_part(part)]
+    return [value for value in values if isinstance(value, str)]
+
+
+def _shorten(message: Message, limit: int, keep_end: bool) -> Message:
+    def cut(value: Any) -> Any:
+        if isinstance(value, list):
+            return [part | {"text": cut(part["text"])} if is_text_part(part) else part for part in value]
+        if not isinstance(value, str):
+            return value
+        return value[max(len(value) - limit, 0) :] if keep_end else value[:limit]
+
+    return {**message, **{field: cut(message[field]) for field in ("content", *REASONING_FIELDS) if field in message}}

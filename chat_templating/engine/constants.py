@@ -1,0 +1,42 @@
+"""What can be read off a template without running it."""
+
+from jinja2 import nodes
+
+_STRIPS = frozenset({"strip", "lstrip", "rstrip", "trim"})
+_CUTS = frozenset(
+    {"split", "rsplit", "partition", "rpartition", "replace", "removeprefix", "removesuffix"}
+    | {"find", "rfind", "index", "rindex", "startswith", "endswith"}
+)
+
+
+class Constants:
+    def __init__(self, tree: nodes.Template) -> None:
+        self.literals: set[str] = set()
+        # Names of attributes, which may be keys of the input.
+        self.attributes: set[str] = set()
+        # The texts at which the template cuts other text, or which it takes out.
+        self.separators: set[str] = set()
+        self.has_generation_blocks = False
+        for node in tree.find_all(nodes.Node):
+            if isinstance(node, nodes.TemplateData):
+                self.literals.add(node.data)
+            elif isinstance(node, nodes.Const) and isinstance(node.value, str):
+                self.literals.add(node.value)
+            elif isinstance(node, nodes.Getattr):
+                self.attributes.add(node.attr)
+            elif isinstance(node, nodes.OverlayScope):
+                self.has_generation_blocks = True
+            elif isinstance(node, nodes.Filter):
+                self._note_separator(node.name, node.args)
+            elif isinstance(node, nodes.Call) and isinstance(node.node, nodes.Getattr):
+                self._note_separator(node.node.attr, node.args)
+            elif isinstance(node, nodes.Compare) and node.ops[0].op in ("in", "notin"):
+                self._note_separator("find", [node.expr])
+
+    def _note_separator(self, operation: str, arguments: list[nodes.Expr]) -> None:
+        if arguments and isinstance(arguments[0], nodes.Const) and isinstance(text := arguments[0].value, str):
+            if operation in _STRIPS:
+                self.separators.update(text)
+            # A plain word that the template only looks for is more likely a key or a role.
+            elif operation in _CUTS and text and (operation == "replace" or not text.isidentifier()):
+                self.separators.add(text)

@@ -1,0 +1,358 @@
+"""Jinja expressions to Python expressions.
+
+The common case of each operation is written inline behind a type check, and every other case calls the runtime.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from jinja2 import TemplateAssertionError, Undefined, nodes
+
+from chat_templating.engine.limits import MAX_NESTING
+from chat_templating.engine.sandbox import SANDBOX
+from chat_templating.engine.writer import Scope, Writer
+from chat_templating.errors import LimitError
+
+# Code without loops looks at the clock after this many steps whose time depends on the size of a value.
+_STEPS_PER_TICK = 24
+_SHORT = 64
+
+_COMPARISONS = {"eq": "==", "ne": "!=", "gt": ">", "gteq": ">=", "lt": "<", "lteq": "<=", "in": "in", "notin": "not in"}
+_GUARDED_OPERATORS = {"*": "multiply", "**": "power", "%": "modulo"}
+_TESTS = {
+    "defined": "(not isinstance({}, Undefined))",
+    "undefined": "isinstance({}, Undefined)",
+    "none": "({} is None)",
+    "true": "({} is True)",
+    "false": "({} is False)",
+    "string": "isinstance({}, str)",
+    "mapping": "isinstance({}, dict)",
+    "boolean": "isinstance({}, bool)",
+}
+_SAME_FOR_NONE_AND_UNDEFINED = frozenset({"true", "false", "string", "mapping", "boolean"})
+_MARKUP_FILTERS = frozenset({"safe", "escape", "e", "forceescape"})
+_DICT_ATTRIBUTES = frozenset(dir(dict))
+
+# In terms of the loop's index and its list of items.
+LOOP_ATTRIBUTES: dict[str, tuple[str, type | None]] = {
+    "index0": ("{0}", int),
+    "index": ("({0} + 1)", int),
+    "first": ("({0} == 0)", bool),
+    "last": ("({0} == len({1}) - 1)", bool),
+    "length": ("len({1})", int),
+    "revindex": ("(len({1}) - {0})", int),
+    "revindex0": ("(len({1}) - {0} - 1)", int),
+    "previtem": ("({1}[{0} - 1] if {0} else NO_PREVIOUS_ITEM)", None),
+    "nextitem": ("({1}[{0} + 1] if {0} + 1 < len({1}) else NO_NEXT_ITEM)", None),
+}
+
+
+class Code(NamedTuple):
+    source: str
+    # The value's type where it is known. `str` is never `Markup`.
+    kind: type | None = None
+
+
+def chain(node: nodes.BinExpr) -> list[nodes.Expr]:
+    """The operands of `a + b + c`, which jinja2 parses to a tree that leans left."""
+    operands: list[nodes.Expr] = []
+    left: nodes.Expr = node
+    while isinstance(left, type(node)):
+        operands.append(left.right)
+        left = left.left
+    return [left, *reversed(operands)]
+
+
+def is_simple_call(node: nodes.Call | nodes.Filter | nodes.Test) -> bool:
+    return not node.kwargs and node.dyn_args is None and node.dyn_kwargs is None
+
+
+def _is_short_text(node: nodes.Node) -> bool:
+    return isinstance(node, nodes.Const) and isinstance(node.value, str) and len(node.value) <= _SHORT
+
+
+def _is_namespace_call(node: nodes.Node) -> bool:
+    return isinstance(node, nodes.Call) and isinstance(node.node, nodes.Name) and node.node.name == "namespace"
+
+
+class ExpressionCompiler:
+    def __init__(self, writer: Writer, tree: nodes.Template) -> None:
+        self.writer = writer
+        # For each `loop` variable that needs no object: the names of its index and its list.
+        self.inline_loops: dict[str, tuple[str, str]] = {}
+        self.steps = 0
+        self._depth = 0
+        self._namespaces: set[str] = set()
+        self._has_markup = False
+        for node in tree.find_all((nodes.Assign, nodes.Filter, nodes.EvalContextModifier)):
+            if not isinstance(node, nodes.Assign):
+                self._has_markup |= self._may_make_markup(node)
+            elif isinstance(node.target, nodes.Name) and _is_namespace_call(node.node):
+                self._namespaces.add(node.target.name)
+
+    @staticmethod
+    def _may_make_markup(node: nodes.Node) -> bool:
+        if not isinstance(node, nodes.Filter):
+            return True
+        return node.name in _MARKUP_FILTERS or (node.name == "map" and bool(node.args or node.dyn_args))
+
+    @contextmanager
+    def nested(self) -> Iterator[None]:
+        self._depth += 1
+        if self._depth > MAX_NESTING:
+            raise LimitError(f"The template nests deeper than the limit of {MAX_NESTING}")
+        yield
+        self._depth -= 1
+
+    @contextmanager
+    def skippable(self) -> Iterator[None]:
+        """Around code that may not run, so that a look at the clock in it does not count for the code after it."""
+        before = self.steps
+        yield
+        self.steps = max(before, self.steps)
+
+    def compile(self, node: nodes.Node, scope: Scope, lenient: bool = False) -> Code:
+        """`lenient` says that the user of the value treats None like an undefined value, which is slower."""
+        with self.nested():
+            if isinstance(node, (nodes.Getattr, nodes.Getitem)):
+                return self._lookup(node, scope, lenient)
+            if isinstance(node, (nodes.And, nodes.Or)):
+                return self._logical(node, scope, lenient)
+            kind = "BinExpr" if isinstance(node, nodes.BinExpr) and node.operator != "+" else type(node).__name__
+            return getattr(self, f"visit_{kind}")(node, scope)
+
+    def source(self, node: nodes.Node, scope: Scope, lenient: bool = False) -> str:
+        return self.compile(node, scope, lenient).source
+
+    def is_text(self, source: str) -> str:
+        """A check that `+` and the methods of `str` mean what they usually do."""
+        return f"type({source}) is str" if self._has_markup else f"isinstance({source}, str)"
+
+    def hold(self, source: str) -> tuple[str, str]:
+        """Source that evaluates an expression, and a name for its value from then on."""
+        if source.isidentifier():
+            return source, source
+        name = self.writer.temporary()
+        return f"({name} := {source})", name
+
+    def step(self, code: Code) -> Code:
+        self.steps += 1
+        if self.steps < _STEPS_PER_TICK:
+            return code
+        self.steps = 0
+        return Code(f"(run.tick() or {code.source})", code.kind)
+
+    def tuple_of(self, items: Sequence[nodes.Node], scope: Scope) -> str:
+        return f"({''.join(f'{self.source(item, scope)}, ' for item in items)})"
+
+    def arguments(
+        self, node: nodes.Call | nodes.Filter | nodes.Test, scope: Scope, first: str = "", **extra: str
+    ) -> str:
+        """A tuple and a dict of the call's arguments."""
+        args = [first] * bool(first) + [self.source(argument, scope) for argument in node.args]
+        if node.dyn_args is not None:
+            args.append(f"*items_of(run, {self.source(node.dyn_args, scope)})")
+        named = {keyword.key: self.source(keyword.value, scope) for keyword in node.kwargs} | extra
+        kwargs = [f"{self.writer.constant(key)}: {value}" for key, value in named.items()]
+        if node.dyn_kwargs is not None:
+            kwargs.append(f"**{self.source(node.dyn_kwargs, scope)}")
+        return f"({''.join(f'{argument}, ' for argument in args)}), {{{', '.join(kwargs)}}}"
+
+    def visit_Const(self, node: nodes.Const, scope: Scope) -> Code:
+        literal = node.value is None or isinstance(node.value, bool)
+        return Code(repr(node.value) if literal else self.writer.constant(node.value), type(node.value))
+
+    def visit_Name(self, node: nodes.Name, scope: Scope) -> Code:
+        return Code(self.writer.variable(scope, node.name))
+
+    def visit_Tuple(self, node: nodes.Tuple, scope: Scope) -> Code:
+        return self._container(node.items, self.tuple_of(node.items, scope), tuple)
+
+    def visit_List(self, node: nodes.List, scope: Scope) -> Code:
+        return self._container(node.items, f"[{self.tuple_of(node.items, scope)[1:-1]}]", list)
+
+    def visit_Dict(self, node: nodes.Dict, scope: Scope) -> Code:
+        pairs = ", ".join(f"{self.source(pair.key, scope)}: {self.source(pair.value, scope)}" for pair in node.items)
+        parts = [part for pair in node.items for part in (pair.key, pair.value)]
+        return self._container(parts, f"{{{pairs}}}", dict)
+
+    def _container(self, parts: Sequence[nodes.Node], source: str, kind: type) -> Code:
+        if all(isinstance(part, nodes.Const) for part in parts):
+            return Code(source, kind)
+        return self.step(Code(f"run.checked({source})", kind))
+
+    def visit_Not(self, node: nodes.Not, scope: Scope) -> Code:
+        return Code(f"(not {self.source(node.node, scope, lenient=True)})", bool)
+
+    def visit_Neg(self, node: nodes.UnaryExpr, scope: Scope) -> Code:
+        operand = self.compile(node.node, scope)
+        return Code(f"({node.operator}{operand.source})", int if operand.kind is int else None)
+
+    visit_Pos = visit_Neg
+
+    def _logical(self, node: nodes.BinExpr, scope: Scope, lenient: bool) -> Code:
+        operands = []
+        for operand in chain(node):
+            with self.skippable():
+                operands.append(self.source(operand, scope, lenient))
+        return Code(f"({f' {node.operator} '.join(operands)})")
+
+    def visit_Add(self, node: nodes.Add, scope: Scope) -> Code:
+        operands = [self.compile(operand, scope) for operand in chain(node)]
+        if any(operand.kind is int for operand in operands[:2]):
+            return Code(f"({' + '.join(operand.source for operand in operands)})")
+        return self.step(Code(f"add(run, ({', '.join(operand.source for operand in operands)}))"))
+
+    def visit_BinExpr(self, node: nodes.BinExpr, scope: Scope) -> Code:
+        left, right = self.compile(node.left, scope), self.compile(node.right, scope)
+        whole = left.kind is int and right.kind is int and node.operator in ("-", "//", "%")
+        if node.operator in _GUARDED_OPERATORS and not whole:
+            return self.step(Code(f"{_GUARDED_OPERATORS[node.operator]}(run, {left.source}, {right.source})"))
+        code = Code(f"({left.source} {node.operator} {right.source})", int if whole else None)
+        return code if right.kind is int else self.step(code)
+
+    def visit_Concat(self, node: nodes.Concat, scope: Scope) -> Code:
+        source = f"concat(run, {self.tuple_of(node.nodes, scope)}, {scope.autoescape})"
+        return self.step(Code(source, None if scope.autoescape else str))
+
+    def visit_Compare(self, node: nodes.Compare, scope: Scope) -> Code:
+        against_constant = len(node.ops) == 1 and isinstance(node.ops[0].expr, nodes.Const)
+        lenient = against_constant and node.ops[0].op in ("eq", "ne") and node.ops[0].expr.as_const() is not None
+        parts = [self.source(node.expr, scope, lenient)]
+        for operand in node.ops:
+            with self.skippable():
+                parts += [_COMPARISONS[operand.op], self.source(operand.expr, scope)]
+        code = Code(f"({' '.join(parts)})", bool)
+        self.steps += len(node.ops) - 1
+        if len(node.ops) > _STEPS_PER_TICK:
+            raise LimitError(f"The template chains more comparisons than the limit of {_STEPS_PER_TICK}")
+        return code if against_constant else self.step(code)
+
+    def visit_CondExpr(self, node: nodes.CondExpr, scope: Scope) -> Code:
+        scope = replace(scope, conditional=True)
+        test = self.source(node.test, scope, lenient=True)
+        with self.skippable():
+            chosen = self.compile(node.expr1, scope)
+        if node.expr2 is None:
+            hint = f"the inline if-expression on line {node.lineno} evaluated to false and has no else"
+            other = Code(self.writer.constant(Undefined(hint)))
+        else:
+            with self.skippable():
+                other = self.compile(node.expr2, scope)
+        kind = chosen.kind if chosen.kind is other.kind else None
+        return Code(f"({chosen.source} if {test} else {other.source})", kind)
+
+    def _lookup(self, node: nodes.Getattr | nodes.Getitem, scope: Scope, lenient: bool) -> Code:
+        owner = self.source(node.node, scope)
+        if isinstance(node, nodes.Getattr) and owner in self.inline_loops:
+            pattern, kind = LOOP_ATTRIBUTES[node.attr]
+            return Code(pattern.format(*self.inline_loops[owner]), kind)
+        key: Any = node.attr if isinstance(node, nodes.Getattr) else node.arg
+        if isinstance(key, nodes.Const) and isinstance(key.value, str):
+            key = key.value
+        if isinstance(key, str):
+            return self._named_lookup(node, owner, key, lenient)
+        if isinstance(key, nodes.Slice):
+            bounds = ["" if bound is None else self.source(bound, scope) for bound in (key.start, key.stop, key.step)]
+            return self.step(Code(f"{owner}[{':'.join(bounds)}]"))
+        if isinstance(key, nodes.Const) and key.value == 0 and type(key.value) is int:
+            first, name = self.hold(owner)
+            return Code(f"({name}[0] if type({first}) is list and {name} else get_item({name}, 0))")
+        return self.step(Code(f"get_item({owner}, {self.source(key, scope)})"))
+
+    def _named_lookup(self, node: nodes.Getattr | nodes.Getitem, owner: str, name: str, lenient: bool) -> Code:
+        key = self.writer.constant(name)
+        general = "get_attribute" if isinstance(node, nodes.Getattr) else "get_item"
+        # `x.items` finds the method first, and `x['items']` the key first.
+        if name.startswith("_") or name in _DICT_ATTRIBUTES:
+            return Code(f"{general}({owner}, {key})")
+        first, held = self.hold(owner)
+        absent = "" if lenient else ", " + self.writer.constant(Undefined(obj={}, name=name))
+        if isinstance(node.node, nodes.Name) and node.node.name in self._namespaces:
+            quick = f"{held}._attributes.get({key}{absent}) if type({first}) is Namespace"
+        else:
+            quick = f"{held}.get({key}{absent}) if isinstance({first}, dict)"
+        return Code(f"({quick} else {general}({held}, {key}))")
+
+    def visit_Slice(self, node: nodes.Slice, scope: Scope) -> Code:
+        raise TemplateAssertionError("A slice cannot be part of a tuple.", node.lineno)
+
+    def visit_Test(self, node: nodes.Test, scope: Scope) -> Code:
+        self._require(node, "test", SANDBOX.tests, scope)
+        if is_simple_call(node) and not node.args and node.name in _TESTS:
+            subject = self.source(node.node, scope, lenient=node.name in _SAME_FOR_NONE_AND_UNDEFINED)
+            return Code(_TESTS[node.name].format(subject), bool)
+        subject = self.source(node.node, scope)
+        if is_simple_call(node) and not node.args and node.name in ("iterable", "sequence"):
+            return Code(f"{self.writer.constant(SANDBOX.tests[node.name])}({subject})", bool)
+        name = self.writer.constant(node.name)
+        return self.step(Code(f"apply_test(run, {name}, {self.arguments(node, scope, subject)})"))
+
+    def visit_Filter(self, node: nodes.Filter, scope: Scope, captured: str = "") -> Code:
+        """`captured` is what the innermost filter applies to, in a filter block."""
+        self._require(node, "filter", SANDBOX.filters, scope)
+        if node.node is None:
+            subject = captured
+        elif captured and isinstance(node.node, nodes.Filter):
+            with self.nested():
+                subject = self.visit_Filter(node.node, scope, captured).source
+        else:
+            subject = self.source(node.node, scope)
+        name = self.writer.constant(node.name)
+        if is_simple_call(node) and not node.args:
+            if node.name in ("length", "count"):
+                return Code(f"len({subject})", int)
+            if node.name == "tojson":
+                return self.step(Code(f"tojson(run, {subject})", str))
+            if node.name in ("trim", "string"):
+                first, held = self.hold(subject)
+                quick = self._stripped(held, "strip()") if node.name == "trim" else held
+                general = f"apply_filter(run, {name}, ({held},), {{}})"
+                return self.step(Code(f"({quick} if {self.is_text(first)} else {general})"))
+        return self.step(Code(f"apply_filter(run, {name}, {self.arguments(node, scope, subject)}, {scope.autoescape})"))
+
+    def _stripped(self, name: str, call: str) -> str:
+        result = self.writer.temporary()
+        return f"({name} if ({result} := {name}.{call}) is {name} else run.derived({result}, {name}))"
+
+    @staticmethod
+    def _require(node: nodes.Filter | nodes.Test, kind: str, known: dict[str, Any], scope: Scope) -> None:
+        if node.name not in known and not scope.conditional:
+            raise TemplateAssertionError(f"No {kind} named {node.name!r}.", node.lineno)
+
+    def visit_Call(self, node: nodes.Call, scope: Scope) -> Code:
+        if isinstance(node.node, nodes.Getattr) and is_simple_call(node) and (code := self._method(node, scope)):
+            return self.step(code)
+        function = self.source(node.node, scope)
+        arguments = self.arguments(node, scope)
+        general = f"call(run, {function}, {arguments}, {scope.autoescape})"
+        keywords_only = not node.args and node.dyn_args is None and node.dyn_kwargs is None
+        if _is_namespace_call(node) and keywords_only and not any(k.key.startswith("_") for k in node.kwargs):
+            first, held = self.hold(arguments.removeprefix("(), "))
+            general = f"call(run, {function}, (), {held})"
+            return Code(f"(Namespace({held}) if {first} is not None and {function} is namespace else {general})")
+        return self.step(Code(general))
+
+    def _method(self, node: nodes.Call, scope: Scope) -> Code | None:
+        """The methods that templates call most, where their arguments are short constants."""
+        assert isinstance(node.node, nodes.Getattr)
+        name, count = node.node.attr, len(node.args)
+        is_get = name == "get" and count in (1, 2) and all(isinstance(item, nodes.Const) for item in node.args)
+        strips = name in ("strip", "lstrip", "rstrip")
+        of_text = strips or name in ("startswith", "endswith", "split") or (name == "replace" and count == 2)
+        of_dict = is_get or (name in ("items", "keys", "values") and not count)
+        if not (of_dict or (of_text and all(map(_is_short_text, node.args)))):
+            return None
+        first, held = self.hold(self.source(node.node.node, scope))
+        arguments = self.tuple_of(node.args, scope)
+        # `name` is one of the names listed above, so it may stand in source.
+        quick = f"{held}.{name}{arguments}"
+        if strips:
+            quick = self._stripped(held, name + arguments)
+        elif name == "replace":
+            quick = f"replace(run, {held}, {arguments[1:]}"
+        check = f"isinstance({first}, dict)" if of_dict else self.is_text(first)
+        general = f"call(run, get_attribute({held}, {self.writer.constant(name)}), {arguments})"
+        return Code(f"({quick} if {check} else {general})")

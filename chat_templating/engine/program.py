@@ -1,0 +1,105 @@
+"""A compiled template."""
+
+import warnings
+from datetime import datetime
+from time import monotonic
+from traceback import walk_tb
+from typing import Any
+
+from jinja2 import TemplateError, TemplateRuntimeError, TemplateSyntaxError, Undefined
+from jinja2.runtime import LoopContext
+
+from chat_templating.engine import calls, objects, operators
+from chat_templating.engine.constants import Constants
+from chat_templating.engine.limits import MAX_NESTING, MAX_SOURCE_LENGTH
+from chat_templating.engine.run import CHECK_INTERVAL, Run
+from chat_templating.engine.sandbox import SANDBOX
+from chat_templating.engine.statements import StatementCompiler
+from chat_templating.engine.writer import Writer
+from chat_templating.errors import ChatTemplateError, InvalidTemplateError, LimitError, RefusedError, RenderError
+
+_FILENAME = "<chat template>"
+_QUOTED_LENGTH = 160
+
+# All that generated code can name, beside its own constants.
+_RUNTIME: dict[str, Any] = {
+    "__builtins__": {},
+    **{
+        item.__name__: item
+        for item in (
+            *(bool, dict, enumerate, isinstance, len, list, str, type, monotonic, LoopContext, Undefined),
+            *(calls.apply_filter, calls.apply_test, calls.call, calls.replace, calls.tojson, calls.write_call),
+            *(objects.Macro, objects.Namespace, objects.namespace, TemplateRuntimeError),
+            *(objects.attributes_of, objects.check_attribute_name),
+            *(operators.add, operators.concat, operators.modulo, operators.multiply, operators.power),
+            *(operators.escaped, operators.items_of, operators.text),
+        )
+    },
+    "get_attribute": SANDBOX.getattr,
+    "get_item": SANDBOX.getitem,
+    "LOOP_BODY": ("loop", ("items", "depth"), (None, None), False, False, False),
+    "NO_PREVIOUS_ITEM": Undefined("there is no previous item"),
+    "NO_NEXT_ITEM": Undefined("there is no next item"),
+}
+
+
+class Program:
+    def __init__(self, source: str) -> None:
+        if len(source) > MAX_SOURCE_LENGTH:
+            raise LimitError(f"The template has {len(source):,} characters; the limit is {MAX_SOURCE_LENGTH:,}.")
+        self.source = source
+        writer = Writer()
+        try:
+            tree = SANDBOX.parse(source)
+            StatementCompiler(writer, tree)
+            with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
+                code = compile("\n".join(writer.lines), _FILENAME, "exec")
+        except TemplateSyntaxError as error:
+            raise InvalidTemplateError(f"The template is broken: {error.message}{self._at(error.lineno)}") from None
+        except LimitError as error:
+            raise LimitError(f"{error}{self._at(writer.template_line)}") from None
+        except (RecursionError, MemoryError):
+            raise LimitError(f"The template nests deeper than the limit of {MAX_NESTING}.") from None
+        except (SyntaxError, ValueError) as error:
+            raise InvalidTemplateError(f"The template is broken: {getattr(error, 'msg', error)}.") from None
+        namespace = _RUNTIME | writer.constants
+        exec(code, namespace)
+        self._render = namespace["render"]
+        self._template_lines = writer.template_lines
+        self.variables = frozenset(writer.names_read)
+        self.constants = Constants(tree)
+
+    def run(self, variables: dict[str, Any], tracing: bool = False, now: datetime | None = None) -> Run:
+        """Render. `variables` hold plain data only; with `tracing`, the origins of `Traced` strings are followed."""
+        run = Run()
+        run.variables = variables
+        run.tracing = tracing
+        run.now = now
+        run.deadline = monotonic() + CHECK_INTERVAL
+        run.out = out = []
+        run.derivations = []
+        try:
+            self._render(run, variables, out)
+            run.text = run.concatenate(out)
+        except Exception as error:
+            out.clear()
+            run.derivations.clear()
+            raise self._explain(error) from None
+        return run
+
+    def _explain(self, error: Exception) -> ChatTemplateError:
+        lines = [line for frame, line in walk_tb(error.__traceback__) if frame.f_code.co_filename == _FILENAME]
+        where = self._at(self._template_lines[lines[-1] - 1]) if lines else "."
+        error.__traceback__ = None
+        if isinstance(error, LimitError):
+            return LimitError(f"{error}{where}")
+        if isinstance(error, (RecursionError, MemoryError)):
+            return LimitError(f"The template went past the limit on nesting or memory{where}")
+        if type(error) is TemplateError:
+            return RefusedError(f"The template refused this input: {error}{where}")
+        return RenderError(f"The template failed: {type(error).__name__}: {error}{where}")
+
+    def _at(self, line: int) -> str:
+        lines = self.source.replace("\r\n", "\n").split("\n")
+        text = lines[min(line, len(lines)) - 1].strip()
+        return f"\n  line {line}: {text[:_QUOTED_LENGTH]}{'...' * (len(text) > _QUOTED_LENGTH)}"

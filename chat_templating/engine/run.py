@@ -1,0 +1,120 @@
+"""One execution of a template: what it wrote, and what it has used up."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from time import monotonic, thread_time
+from typing import Any
+
+from chat_templating.engine import limits
+from chat_templating.engine.traced import Stretch, as_generated, join, stretches_of
+from chat_templating.errors import LimitError
+
+CHECK_INTERVAL = 0.01
+# Up to this many pieces of allowed size are cheaper to join first and measure afterwards.
+_FEW_PIECES = 32
+
+
+class Run:
+    """Made by `Program.run`, which fills in the annotated attributes: a constructor would cost every call."""
+
+    variables: dict[str, Any]
+    tracing: bool
+    now: datetime | None
+    deadline: float
+    # The output, in pieces. Macros and blocks write here too, and take their pieces out again.
+    out: list[str]
+    # Pairs of a string that was made and the values that it holds in full.
+    derivations: list[tuple[str, Sequence[Any]]]
+    text: str
+
+    # Whether text was changed in the middle, so that the output may hold what no input did.
+    rewrote = False
+    depth = 0
+    # The latest sum of lists and its size, which saves measuring a growing list again at each step.
+    last_sum: tuple[Any, int] = (None, 0)
+    _allowance: limits.Allowance | None = None
+    _generation_blocks = 0
+    _started: float | None = None
+
+    @property
+    def allowance(self) -> limits.Allowance:
+        if self._allowance is None:
+            self._allowance = limits.allowance_for(self.variables)
+        return self._allowance
+
+    def check_time(self) -> None:
+        """Called once the wall clock passes `deadline`. Only processor time counts, so a busy machine is no fault."""
+        seconds = self.allowance.seconds
+        if self._started is None:
+            self._started = thread_time()
+        elif thread_time() - self._started > seconds:
+            raise LimitError(f"The template worked for more than its limit of {seconds:.1f} s")
+        self.allow(len(self.out) * 2)
+        if sum([len(made) for made, _ in self.derivations]) + limits.ITEM_SIZE * len(self.derivations) > (
+            self.allowance.size
+        ):
+            # They keep every intermediate string alive. Without them, less is proved and nothing is wrong.
+            self.derivations.clear()
+        self.deadline = monotonic() + CHECK_INTERVAL
+
+    def tick(self) -> None:
+        if monotonic() > self.deadline:
+            self.check_time()
+
+    def allow(self, size: int) -> None:
+        if size > limits.BASE_SIZE and size > self.allowance.size:
+            raise LimitError(f"The template made a value larger than its limit of {self.allowance.size:,} characters")
+
+    def size_of(self, value: Any) -> int:
+        size = limits.size_of(value, limits.BASE_SIZE)
+        return limits.size_of(value, self.allowance.size) if size > limits.BASE_SIZE else size
+
+    def checked(self, value: Any) -> Any:
+        """Measure a new list or mapping: sharing lets a few steps build one that takes years to print or compare."""
+        self.allow(self.size_of(value))
+        return value
+
+    def derived(self, made: str, source: Any) -> str:
+        self.derivations.append((made, (source,)))
+        return made
+
+    def concatenate(self, pieces: Sequence[str]) -> str:
+        if len(pieces) > _FEW_PIECES:
+            self.allow(sum(map(len, pieces)))
+        text = "".join(pieces)
+        if len(text) > limits.BASE_SIZE:
+            self.allow(len(text))
+        return text
+
+    def join(self, pieces: Sequence[str]) -> str:
+        text = self.concatenate(pieces)
+        if self.tracing:
+            text = join(pieces)
+        self.derivations.append((text, pieces))
+        return text
+
+    def capture(self, mark: int) -> str:
+        """Take what was written since `mark` out of the output."""
+        pieces = self.out[mark:]
+        del self.out[mark:]
+        return pieces[0] if len(pieces) == 1 and type(pieces[0]) is str else self.join(pieces)
+
+    def mark_generated(self, mark: int) -> None:
+        pieces = self.out[mark:]
+        self.allow(sum(map(len, pieces)))
+        self._generation_blocks += 1
+        self.out[mark:] = [as_generated(pieces, self._generation_blocks)]
+        self.derivations.append((self.out[mark], pieces))
+
+    def stretches(self) -> list[Stretch]:
+        """Where each part of `text` came from. Only for a run that was tracing."""
+        return stretches_of(self.out)
+
+    def written_ids(self) -> set[int]:
+        """The `id` of each object that is certainly in the output in full, give or take trimming."""
+        written = set(map(id, self.out))
+        for made, sources in reversed(self.derivations):
+            # Python shares strings this short, so their identity proves nothing.
+            if id(made) in written and (len(made) > 1 or type(made) is not str):
+                written.update(map(id, sources))
+        return written

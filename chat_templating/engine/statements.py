@@ -1,0 +1,293 @@
+"""Jinja statements to the body of a Python function."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from jinja2 import TemplateAssertionError, Undefined, nodes
+from jinja2.compiler import find_undeclared
+from jinja2.idtracking import Symbols
+
+from chat_templating.engine.expressions import LOOP_ATTRIBUTES, ExpressionCompiler, chain
+from chat_templating.engine.limits import MAX_LOOP_NESTING
+from chat_templating.engine.writer import Scope, Writer
+from chat_templating.errors import LimitError
+
+_CHECK_TIME = "if monotonic() > run.deadline: run.check_time()"
+
+
+def _loop_uses(node: nodes.Node) -> Iterator[str | None]:
+    """Each attribute of `loop` that `node` reads, and None for any other use of it."""
+    if isinstance(node, nodes.Getattr) and isinstance(node.node, nodes.Name) and node.node.name == "loop":
+        yield node.attr
+    elif isinstance(node, nodes.Name) and node.name == "loop":
+        yield None
+    else:
+        for child in node.iter_child_nodes(exclude=("body",) if isinstance(node, nodes.For) else None):
+            yield from _loop_uses(child)
+
+
+class StatementCompiler:
+    def __init__(self, writer: Writer, tree: nodes.Template) -> None:
+        self.writer = writer
+        self.expressions = ExpressionCompiler(writer, tree)
+        self.root = Scope(Symbols())
+        self.root.symbols.analyze_node(tree)
+        with writer.block("def render(run, variables, out)"):
+            writer.enter(self.root)
+            self.compile(tree.body, self.root)
+
+    def compile(self, body: Iterable[nodes.Node], scope: Scope) -> None:
+        with self.expressions.nested():
+            for node in body:
+                self.writer.template_line = node.lineno
+                getattr(self, f"visit_{type(node).__name__}")(node, scope)
+
+    def visit_Output(self, node: nodes.Output, scope: Scope) -> None:
+        for child in node.nodes:
+            self.writer.template_line = child.lineno
+            if isinstance(child, nodes.TemplateData):
+                self._write([self.writer.constant(child.data)])
+            elif scope.autoescape:
+                value = self._assigned(self.expressions.source(child, scope))
+                self._write([f"(escaped if {scope.autoescape} else text)(run, {value})"])
+            elif isinstance(child, nodes.Add):
+                self._write_sum(child, scope)
+            elif isinstance(child, nodes.Call) and isinstance(child.node, nodes.Name):
+                self._write_call(child, scope)
+            else:
+                operands = child.nodes if isinstance(child, nodes.Concat) else [child]
+                self._write([self._as_text(operand, scope) for operand in operands])
+
+    def _write(self, pieces: list[str]) -> None:
+        self.writer.line(f"out.append({pieces[0]})" if len(pieces) == 1 else f"out.extend(({', '.join(pieces)}))")
+
+    def _assigned(self, source: str) -> str:
+        if source.isidentifier():
+            return source
+        name = self.writer.temporary()
+        self.writer.line(f"{name} = {source}")
+        return name
+
+    def _as_text(self, node: nodes.Node, scope: Scope) -> str:
+        code = self.expressions.compile(node, scope)
+        if code.kind is str:
+            return code.source
+        first, name = self.expressions.hold(code.source)
+        return f"({name} if isinstance({first}, str) else text(run, {name}))"
+
+    def _write_sum(self, node: nodes.Add, scope: Scope) -> None:
+        """Write the operands of `+` one by one: that copies nothing, and leaves each input recognisable."""
+        names: list[str] = []
+        checks, constant = [], None
+        for operand in chain(node):
+            if isinstance(operand, nodes.Const) and isinstance(operand.value, str):
+                if constant is not None:
+                    names.pop()
+                constant = (constant or "") + operand.value
+                names.append(self.writer.constant(constant))
+                continue
+            code, constant = self.expressions.compile(operand, scope), None
+            names.append(self._assigned(code.source))
+            if code.kind is not str:
+                checks.append(self.expressions.is_text(names[-1]))
+        with self.writer.block(f"if {' and '.join(checks) or True}"):
+            self._write(names)
+        with self.writer.block("else"):
+            self._write([f"text(run, add(run, ({', '.join(names)},)))"])
+
+    def _write_call(self, node: nodes.Call, scope: Scope, **extra: str) -> None:
+        function = self.expressions.source(node.node, scope)
+        self.writer.line(f"write_call(run, {function}, {self.expressions.arguments(node, scope, **extra)})")
+
+    def visit_If(self, node: nodes.If, scope: Scope) -> None:
+        scope = replace(scope, conditional=True)
+        most_steps = 0
+        for branch in (node, *node.elif_):
+            self.writer.template_line = branch.lineno
+            test = self.expressions.source(branch.test, scope, lenient=True)
+            steps = self.expressions.steps
+            with self.writer.block(f"{'if' if branch is node else 'elif'} {test}"):
+                self.compile(branch.body, scope)
+            most_steps, self.expressions.steps = max(most_steps, self.expressions.steps), steps
+        if node.else_:
+            with self.writer.block("else"):
+                self.compile(node.else_, scope)
+        self.expressions.steps = max(most_steps, self.expressions.steps)
+
+    def visit_For(self, node: nodes.For, scope: Scope) -> None:
+        if scope.loops >= MAX_LOOP_NESTING:
+            raise LimitError(f"The template's loops nest deeper than the limit of {MAX_LOOP_NESTING}")
+        for name in node.find_all(nodes.Name):
+            if name.ctx == "store" and name.name == "loop":
+                raise TemplateAssertionError("Can't assign to special loop variable in for-loop target", name.lineno)
+        items = self._assigned(self.expressions.source(node.iter, scope))
+        if not node.recursive:
+            self._loop(node, scope, items)
+            return
+        body, recurse = self.writer.temporary(), self.writer.temporary()
+        with self.writer.block(f"def {body}(items, depth)"):
+            self._loop(node, replace(scope, loops=0, capture=None), "items", f", {recurse}, depth")
+        self.writer.line(f"{recurse} = lambda items, _, depth: call(run, Macro({body}, LOOP_BODY), (items, depth))")
+        self.writer.line(f"{body}({items}, 0)")
+
+    def _loop(self, node: nodes.For, scope: Scope, items: str, recursion: str = "") -> None:
+        inner = replace(scope.inner(node, for_branch="body"), loops=scope.loops + 1, capture=None)
+        uses = {use for child in node.body for use in _loop_uses(child)}
+        target = self._target(node.target, inner)
+        if node.test is not None:
+            items = self._filtered(node, scope, items)
+        loop = ""
+        if uses:
+            inner.symbols.declare_parameter("loop")
+            loop = self.writer.variable(inner, "loop")
+        if not uses:
+            header = f"for {target} in {items}"
+        elif node.test is None and not recursion and uses <= LOOP_ATTRIBUTES.keys():
+            index = self.writer.temporary()
+            items = self._assigned(f"({items} if type({items}) is list else items_of(run, {items}))")
+            self.expressions.inline_loops[loop] = (index, items)
+            header = f"for {index}, {target} in enumerate({items})"
+        else:
+            header = f"for {target}, {loop} in LoopContext({items}, Undefined{recursion})"
+        unfinished = self._assigned("(True)") if node.else_ else ""
+        with self.writer.block(header), self.expressions.skippable():
+            self._start_timed(inner)
+            self.compile(node.body, inner)
+            if unfinished:
+                # As in jinja2, `else` also runs when no pass reaches the end of the body.
+                self.writer.line(f"{unfinished} = False")
+        self.expressions.inline_loops.pop(loop, None)
+        if unfinished:
+            with self.writer.block(f"if {unfinished}"), self.expressions.skippable():
+                self._scoped(node.else_, scope.inner(node, for_branch="else"))
+
+    def _filtered(self, node: nodes.For, scope: Scope, items: str) -> str:
+        """A generator, because the filter may read a namespace that the loop's body changes."""
+        assert node.test is not None
+        inner, name = scope.inner(node, for_branch="test"), self.writer.temporary()
+        target = self._target(node.target, inner)
+        with (
+            self.writer.block(f"def {name}(items)"),
+            self.writer.block(f"for {target} in items"),
+            self.expressions.skippable(),
+        ):
+            self._start_timed(inner)
+            self.writer.line(f"if {self.expressions.source(node.test, inner, lenient=True)}: yield {target}")
+        return f"{name}({items})"
+
+    def _start_timed(self, scope: Scope) -> None:
+        self.writer.line(_CHECK_TIME)
+        self.expressions.steps = 0
+        self.writer.enter(scope)
+
+    def visit_Break(self, node: nodes.Break | nodes.Continue, scope: Scope) -> None:
+        keyword = "break" if isinstance(node, nodes.Break) else "continue"
+        if not scope.loops:
+            raise TemplateAssertionError(f"'{keyword}' outside a loop", node.lineno)
+        if scope.capture:
+            self.writer.line(f"del out[{scope.capture}:]")
+        self.writer.line(keyword)
+
+    visit_Continue = visit_Break
+
+    def _target(self, node: nodes.Node, scope: Scope) -> str:
+        if isinstance(node, nodes.Tuple):
+            return f"({''.join(f'{self._target(item, scope)}, ' for item in node.items)})"
+        assert isinstance(node, (nodes.Name, nodes.NSRef))
+        variable = self.writer.variable(scope, node.name)
+        if isinstance(node, nodes.Name):
+            return variable
+        key = self.writer.constant(node.attr)
+        if node.attr.startswith("_"):
+            self.writer.line(f"check_attribute_name({key})")
+        return f"({variable}._attributes if type({variable}) is Namespace else attributes_of({variable}))[{key}]"
+
+    def visit_Assign(self, node: nodes.Assign, scope: Scope) -> None:
+        self.writer.line(f"{self._target(node.target, scope)} = {self.expressions.source(node.node, scope)}")
+
+    def visit_AssignBlock(self, node: nodes.AssignBlock, scope: Scope) -> None:
+        value = self._captured(node, scope)
+        self.writer.line(f"{self._target(node.target, scope)} = {value}")
+
+    def visit_FilterBlock(self, node: nodes.FilterBlock, scope: Scope) -> None:
+        self._write([f"text(run, {self._captured(node, scope)})"])
+
+    def _captured(self, node: nodes.AssignBlock | nodes.FilterBlock, scope: Scope) -> str:
+        mark = self._assigned("len(out)")
+        inner = replace(scope.inner(node), capture=scope.capture or mark)
+        for name in node.filter.find_all(nodes.Name) if node.filter else ():
+            inner.symbols.load(name.name)
+        self._scoped(node.body, inner)
+        value = self._assigned(f"run.capture({mark})")
+        if scope.autoescape:
+            self.writer.line(f"if {scope.autoescape}: {value} = apply_filter(run, 'safe', ({value},), {{}})")
+        self.writer.line("run.tick()")
+        return self.expressions.visit_Filter(node.filter, inner, value).source if node.filter else value
+
+    def _scoped(self, body: list[nodes.Node], scope: Scope) -> None:
+        self.writer.enter(scope)
+        self.compile(body, scope)
+
+    def visit_With(self, node: nodes.With, scope: Scope) -> None:
+        inner = scope.inner(node)
+        self.writer.enter(inner)
+        for target, value in zip(node.targets, node.values, strict=True):
+            self.writer.line(f"{self._target(target, inner)} = {self.expressions.source(value, scope)}")
+        self.compile(node.body, inner)
+
+    def visit_Scope(self, node: nodes.Scope, scope: Scope) -> None:
+        self._scoped(node.body, scope.inner(node))
+
+    def visit_Block(self, node: nodes.Block, scope: Scope) -> None:
+        # A block sees the template's top level, but not the loops around it unless it is scoped.
+        symbols = Symbols(scope.symbols if node.scoped else self.root.symbols, level=scope.symbols.level + 1)
+        symbols.analyze_node(node)
+        if node.required:
+            self.writer.line(f"raise TemplateRuntimeError({self.writer.constant(f'Required block {node.name!r} not found')})")
+        self._scoped(node.body, Scope(symbols, loops=scope.loops, capture=scope.capture))
+
+    def visit_ScopedEvalContextModifier(self, node: nodes.ScopedEvalContextModifier, scope: Scope) -> None:
+        (option,) = node.options
+        self.compile(
+            node.body,
+            replace(scope, autoescape=self._assigned(f"bool({self.expressions.source(option.value, scope)})")),
+        )
+
+    def visit_OverlayScope(self, node: nodes.OverlayScope, scope: Scope) -> None:
+        """`{% generation %}`."""
+        mark = self._assigned("len(out)")
+        self._scoped(node.body, scope.inner(node))
+        self.writer.line(f"if run.tracing: run.mark_generated({mark})")
+
+    def visit_Macro(self, node: nodes.Macro, scope: Scope) -> None:
+        macro = self._macro(node, node.name, scope)
+        self.writer.line(f"{self.writer.variable(scope, node.name)} = {macro}")
+
+    def visit_CallBlock(self, node: nodes.CallBlock, scope: Scope) -> None:
+        caller = self._macro(node, None, scope)
+        self.writer.template_line = node.lineno
+        self._write_call(node.call, scope, caller=caller)
+
+    def _macro(self, node: nodes.Macro | nodes.CallBlock, name: str | None, scope: Scope) -> str:
+        inner = replace(scope.inner(node), loops=0, capture=None)
+        names = [argument.name for argument in node.args]
+        used = find_undeclared(node.body, ("caller", "kwargs", "varargs"))
+        implicit = [special for special in ("caller", "kwargs", "varargs") if special in used and special not in names]
+        for special in implicit:
+            inner.symbols.declare_parameter(special)
+        parameters = [self.writer.variable(inner, parameter) for parameter in names + implicit]
+        absent = tuple(Undefined(f"parameter {parameter!r} was not provided", name=parameter) for parameter in names)
+        function = self.writer.temporary()
+        with self.writer.block(f"def {function}({', '.join(parameters)})"), self.expressions.skippable():
+            self._start_timed(inner)
+            for index, default in enumerate(node.defaults, len(names) - len(node.defaults)):
+                with self.writer.block(f"if {parameters[index]} is {self.writer.constant(absent[index])}"):
+                    self.writer.line(f"{parameters[index]} = {self.expressions.source(default, inner)}")
+            self.compile(node.body, inner)
+        signature = (name, tuple(names), absent, "caller" in used, "kwargs" in implicit, "varargs" in implicit)
+        return f"Macro({function}, {self.writer.constant(signature)})"
+
+    def visit_Include(self, node: nodes.Node, scope: Scope) -> None:
+        self.writer.line("raise TemplateRuntimeError('A chat template cannot include, import or extend another template')")
+
+    visit_Import = visit_FromImport = visit_Extends = visit_Include

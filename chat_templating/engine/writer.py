@@ -1,0 +1,92 @@
+"""The Python source being written for a template.
+
+Nothing that the template spells becomes source: its strings and numbers are constants in the function's globals, and
+its variables get numbered names.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from itertools import count
+from typing import Any
+
+from jinja2 import Undefined, nodes
+from jinja2.idtracking import VAR_LOAD_ALIAS, VAR_LOAD_RESOLVE, VAR_LOAD_UNDEFINED, Symbols
+
+from chat_templating.engine.sandbox import SANDBOX
+
+
+@dataclass(frozen=True)
+class Scope:
+    # jinja2's own analysis of which names a scope binds, so that the scoping rules are exactly its rules.
+    symbols: Symbols
+    # Under an `if`, an unknown filter is an error only when reached.
+    conditional: bool = False
+    loops: int = 0
+    # The variable that holds where the outermost open capture in this loop began, which `break` must discard.
+    capture: str | None = None
+    # A Python expression for whether output is escaped; empty where it never is.
+    autoescape: str = ""
+
+    def inner(self, node: nodes.Node, **options: Any) -> "Scope":
+        symbols = Symbols(self.symbols)
+        symbols.analyze_node(node, **options)
+        return replace(self, symbols=symbols, conditional=False)
+
+
+class Writer:
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.template_lines: list[int] = []
+        self.constants: dict[str, Any] = {}
+        self.names_read: set[str] = set()
+        self.template_line = 1
+        self._indent = 0
+        self._numbers = count()
+        self._strings: dict[str, str] = {}
+        self._variables: dict[str, str] = {}
+
+    def line(self, source: str) -> None:
+        self.lines.append(" " * self._indent + source)
+        self.template_lines.append(self.template_line)
+
+    @contextmanager
+    def block(self, header: str) -> Iterator[None]:
+        self.line(f"{header}:")
+        self._indent += 1
+        written = len(self.lines)
+        yield
+        if len(self.lines) == written:
+            self.line("pass")
+        self._indent -= 1
+
+    def temporary(self) -> str:
+        return f"t{next(self._numbers)}"
+
+    def constant(self, value: Any) -> str:
+        if type(value) is str and value in self._strings:
+            return self._strings[value]
+        name = f"k{next(self._numbers)}"
+        self.constants[name] = value
+        if type(value) is str:
+            self._strings[value] = name
+        return name
+
+    def variable(self, scope: Scope, name: str) -> str:
+        return self._local(scope.symbols.ref(name))
+
+    def enter(self, scope: Scope) -> None:
+        """Give each name that the scope binds its starting value."""
+        for name, reference in scope.symbols.refs.items():
+            action, source = scope.symbols.loads[reference]
+            if action == VAR_LOAD_RESOLVE:
+                self.names_read.add(name)
+                default = self.constant(SANDBOX.globals.get(name, Undefined(name=name)))
+                self.line(f"{self._local(reference)} = variables.get({self.constant(name)}, {default})")
+            elif action == VAR_LOAD_ALIAS:
+                self.line(f"{self._local(reference)} = {self._local(source)}")
+            elif action == VAR_LOAD_UNDEFINED:
+                self.line(f"{self._local(reference)} = {self.constant(Undefined(name=name))}")
+
+    def _local(self, reference: str) -> str:
+        return self._variables.setdefault(reference, f"v{len(self._variables)}")

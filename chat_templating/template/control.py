@@ -1,0 +1,97 @@
+"""Keeping the control tokens in a message's text from acting as control tokens."""
+
+import re
+from collections.abc import Collection, Iterable
+
+from chat_templating.errors import ChatTemplateError
+from chat_templating.template.adapt import is_text_part
+from chat_templating.template.frame import Frame
+from chat_templating.template.markers import any_of
+from chat_templating.template.spans import Origin, Range, Rendering
+
+_REPLY_MARKER_NAME = re.compile("think|thought|reason|tool", re.IGNORECASE)
+# Only this much of a token decides whether text is looked at closely.
+_SCREENED_LENGTH = 24
+
+
+class PromptText(str):
+    """A rendered chat. A tokenizer with our mixin adds no BOS or EOS to it."""
+
+    # Where a control token came from a message, and is to be encoded as ordinary text.
+    literal: tuple[Range, ...] = ()
+
+
+def _tokens_or_cut_off_starts(tokens: Iterable[str]) -> str:
+    """A pattern for any token, and for the start of one at the end of a text, where the next text can complete it."""
+    heads = {token[:_SCREENED_LENGTH] for token in tokens}
+    starts = {head[:length] for head in heads for length in range(1, len(head))}
+    return rf"{any_of(heads)}|(?:{any_of(starts)})\s*+(?:\0|\Z)"
+
+
+class ControlGuard:
+    def __init__(
+        self, tokens: Collection[str], literals: Iterable[str], result_markers: tuple[str, str] | None
+    ) -> None:
+        self.tokens = tokens
+        self._literals = "\0".join(literals)
+        self._result_markers = result_markers
+        screened = [*tokens, *(result_markers or ())[:1]]
+        # One pattern for each first character, since `re` skips ahead fastest to a fixed one.
+        self._screens = {
+            initial: re.compile(_tokens_or_cut_off_starts(token for token in screened if token[0] == initial)).search
+            for initial in {token[0] for token in screened}
+        }
+        self._pattern: re.Pattern[str] | None = None
+
+    def suspects(self, texts: list[str], rewritten: bool) -> bool:
+        """Quickly, and erring towards True: could these texts bring a control token into the prompt?"""
+        for initial in self._screens:
+            for text in texts:
+                # A template that takes text out of the middle can join two halves of a token.
+                if initial in text and (rewritten or self._screens[initial](text)):
+                    return True
+        return False
+
+    def literal_ranges(self, rendering: Rendering, frame: Frame) -> tuple[Range, ...]:
+        """Each control token in the prompt that the template did not write all by itself."""
+        self._refuse_forged_results(rendering)
+        if self._pattern is None:
+            self._pattern = re.compile(any_of(self.tokens))
+        spans = [span for span in rendering.spans if span.start < span.end]
+        ranges, at = [], 0
+        for match in self._pattern.finditer(rendering.text):
+            start, end = match.span()
+            while at < len(spans) and spans[at].end <= start:
+                at += 1
+            overlapping = at
+            while overlapping < len(spans) and spans[overlapping].start < end:
+                if not self._may_hold(spans[overlapping].origin, match[0], rendering, frame):
+                    ranges.append((start, end))
+                    break
+                overlapping += 1
+        return tuple(ranges)
+
+    def _may_hold(self, origin: Origin, token: str, rendering: Rendering, frame: Frame) -> bool:
+        """Replies contain reasoning and tool markers, and system messages explain them."""
+        if origin.message is None or origin.field not in ("content", "reasoning"):
+            return False
+        if rendering.role(origin.message) not in ("assistant", "system") or token in frame.structure:
+            return False
+        return (token in self._literals or bool(_REPLY_MARKER_NAME.search(token))) and token not in frame.specials
+
+    def _refuse_forged_results(self, rendering: Rendering) -> None:
+        if self._result_markers is None:
+            return
+        opening, closing = self._result_markers
+        for index, message in enumerate(rendering.messages):
+            text = message.get("content")
+            if isinstance(text, list):
+                text = "".join(part["text"] for part in text if is_text_part(part))
+            if not isinstance(text, str) or rendering.role(index) != "user":
+                continue
+            if text.lstrip().startswith(opening) and text.rstrip().endswith(closing):
+                raise ChatTemplateError(
+                    f"messages[{index}].content is wrapped in {opening}...{closing}, which this template reads as a "
+                    "tool's result. Send the result, without the markers, in a message with the role 'tool'; or pass "
+                    "sanitize_control_tokens=False."
+                )

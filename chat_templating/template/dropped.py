@@ -1,0 +1,170 @@
+"""Finding the input that a template left out."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from chat_templating.engine import Run
+from chat_templating.errors import DroppedInputError
+from chat_templating.template.adapt import is_text_part
+from chat_templating.template.markers import MARKER, any_of
+from chat_templating.template.spans import Origin, Range, Rendering
+from chat_templating.template.tools import function_of, main_text
+
+_LISTED = 5
+_QUOTED_LENGTH = 40
+
+
+def proves_all_written(run: Run, needed: list[Any]) -> bool:
+    """The quick way: follow objects into the output by identity. False means only that tracing must decide."""
+    wanted = set(map(id, needed))
+    if len(wanted) != len(needed):
+        return False
+    if not run.derivations:
+        wanted.difference_update(map(id, run.out))
+        if not wanted:
+            return True
+    written = run.written_ids()
+    if wanted <= written:
+        return True
+    for made, sources in run.derivations:
+        if id(made) in written:
+            _add_contents(sources, written)
+    return all(_is_written(value, written) for value in needed)
+
+
+def _add_contents(values: Iterable[Any], written: set[int]) -> None:
+    for value in values:
+        if isinstance(value, (dict, list, tuple)):
+            items = [*value, *value.values()] if isinstance(value, dict) else value
+            written.update(map(id, items))
+            _add_contents(items, written)
+
+
+def _is_written(value: Any, written: set[int]) -> bool:
+    if id(value) in written:
+        return True
+    if type(value) is dict:
+        return all(id(key) in written and _is_written(item, written) for key, item in value.items())
+    if isinstance(value, dict):
+        # A tool's snapshot, which a template may put into its own words.
+        name = function_of(value).get("name")
+        return isinstance(name, str) and len(name) > 1 and id(name) in written
+    if type(value) is list:
+        return all(_is_written(item, written) for item in value)
+    return value is None or isinstance(value, (int, float))
+
+
+class DropFinder:
+    """The exact way: compare the spans of a rendering with the input."""
+
+    def __init__(self, separators: Iterable[str]) -> None:
+        separators = {separator.strip() for separator in separators} - {""}
+        self._separators = re.compile(any_of(separators))
+        self._block_markers = re.compile(any_of(filter(MARKER.search, separators)))
+
+    def find(
+        self, rendering: Rendering, origins: list[Origin], variables: dict[str, Any]
+    ) -> Iterator[tuple[Origin, str]]:
+        """Each string that should be in the prompt, with the first text of it that is not."""
+        whole = {span.origin for span in rendering.spans if span.last - span.first == len(span.origin.text)}
+        suspects = [origin for origin in origins if origin not in whole and _matters(origin, rendering, variables)]
+        if not suspects:
+            return
+        covered: dict[Origin, list[Range]] = {origin: [] for origin in suspects}
+        for span in rendering.spans:
+            if span.origin in covered:
+                covered[span.origin].append((span.first, span.last))
+        places = {(origin.message, origin.field, origin.keys): origin for origin in whole}
+        for origin in suspects:
+            if not _said_otherwise(origin, places):
+                for text in _gaps(origin.text, covered[origin]):
+                    if self._separators.sub("", text).strip() and not self._is_past_reasoning(origin, text, rendering):
+                        yield origin, text
+                        break
+
+    def _is_past_reasoning(self, origin: Origin, text: str, rendering: Rendering) -> bool:
+        if origin.message is None or origin.field != "content" or rendering.role(origin.message) != "assistant":
+            return False
+        if origin.message == len(rendering.messages) - 1 or not (markers := list(self._block_markers.finditer(text))):
+            return False
+        # What follows the marker that closes a block is the answer.
+        closes = "/" in markers[-1][0] or len(markers) > 1
+        return not (closes and text[markers[-1].end() :].strip())
+
+
+def _matters(origin: Origin, rendering: Rendering, variables: dict[str, Any]) -> bool:
+    keys = origin.keys
+    if origin.message is None:
+        entry = variables[origin.field][keys[0]]
+        if origin.field == "documents":
+            return len(keys) == 2 and origin.text is main_text(entry)
+        return keys[1:] in (("name",), ("function", "name")) or (keys[1:] == ("type",) and len(entry) == 1)
+    message = rendering.messages[origin.message]
+    if origin.field == "reasoning":
+        return origin.message == len(rendering.messages) - 1 and not keys
+    if origin.field == "tool_calls":
+        if "arguments" not in keys:
+            return keys[1:] in (("name",), ("function", "name"))
+        value: Any = message["tool_calls"]
+        for key in keys[:-1] if keys[-1] is None else keys:
+            value = value[key]
+        return value is not None and value != "{}"
+    if origin.field != "content":
+        return False
+    part = message["content"][keys[0]] if keys and isinstance(keys[0], int) else None
+    if isinstance(part, dict) and "type" in part:
+        return keys[1:] == ("text",) and is_text_part(part)
+    return not keys or keys[-1] is not None
+
+
+def _said_otherwise(origin: Origin, written: dict[tuple[Any, ...], Origin]) -> bool:
+    """Whether the prompt holds the same thing under another name."""
+    message, field, keys = origin.message, origin.field, origin.keys
+    if field == "reasoning":
+        return (message, field, keys) in written
+    if keys and keys[-1] is None:
+        # An argument may be written by position.
+        return (message, field, keys[:-1]) in written
+    if field == "tool_calls" and keys[-1] == "name" and "arguments" not in keys:
+        call_id = written.get((message, field, (keys[0], "id")))
+        twin = (message, field, (keys[0], "name")) in written
+        return twin or (call_id is not None and origin.text in call_id.text)
+    return field == "tool_calls" and (message, field, (keys[0], *keys[2:])) in written
+
+
+def _gaps(text: str, covered: list[Range]) -> Iterator[str]:
+    position = 0
+    for first, last in sorted(covered):
+        if first > position:
+            yield text[position:first]
+        position = max(position, last)
+    yield text[position:]
+
+
+def silent_messages(rendering: Rendering, origins: list[Origin]) -> list[int]:
+    """The messages that have no text to lose and left no trace: only a stand-in can show if they were written."""
+    heard = {span.origin.message for span in rendering.spans}
+    if len(heard - {None}) == len(rendering.messages):
+        return []
+    heard.update(
+        origin.message
+        for origin in origins
+        if origin.field in ("content", "tool_calls") and origin.text.strip() and _matters(origin, rendering, {})
+    )
+    return [index for index, message in enumerate(rendering.messages) if index not in heard and "content" in message]
+
+
+def dropped_error(losses: list[tuple[Origin, str]], rendering: Rendering) -> DroppedInputError:
+    lines: dict[str, str] = {}
+    for origin, text in losses:
+        # One line for a call or a tool, however many strings it has.
+        path = Origin(origin.message, origin.field, origin.keys[:1], "").path
+        role = "" if origin.message is None else f" (role {rendering.messages[origin.message]['role']!r})"
+        quoted = repr(text.strip()[:_QUOTED_LENGTH]) + "..." * (len(text.strip()) > _QUOTED_LENGTH)
+        lines.setdefault(path, f"\n  {path}{role}: {quoted}")
+    listed = list(lines.values())[:_LISTED] + [f"\n  and {len(lines) - _LISTED} more"] * (len(lines) > _LISTED)
+    return DroppedInputError(
+        f"The template leaves this out of the prompt:{''.join(listed)}\nMove it to where the template writes it, use a "
+        "template that supports it, or pass allow_dropped=True (--allow-dropped) to go on without it."
+    )

@@ -1,0 +1,159 @@
+"""How a template opens and closes the assistant's turns, learned from probes."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+from chat_templating.template.markers import Units, common_start
+from chat_templating.template.probes import (
+    ANSWER,
+    CALL_ID,
+    FOLLOW_UP,
+    FUNCTION,
+    LAST_VALUE,
+    QUESTION,
+    RESULT,
+    SYSTEM,
+    TEXT,
+    THOUGHT,
+    VALUE,
+    Message,
+    after,
+    text_part,
+)
+from chat_templating.template.profile import Profile
+
+
+class Frame:
+    """A template's frame under one choice of variables, which can change it: `enable_thinking` does."""
+
+    def __init__(self, profile: Profile, variables: dict[str, Any], tokens: Iterable[str] = ()) -> None:
+        self._profile, self._variables = profile, variables
+        self._eos = variables.get("eos_token")
+        self.specials = [
+            value for name, value in variables.items() if name.endswith("_token") and isinstance(value, str)
+        ]
+        self.units = Units([*tokens, *self.specials])
+        self._question = profile.message("user", QUESTION)
+        self._exchange = [self._question, profile.message("assistant", ANSWER)]
+        self._history = self._render([*self._exchange, profile.message("user", FOLLOW_UP)])
+        # All that stands between a question and what the model writes.
+        self._lead = after(self._render([self._question], prompt=True), QUESTION)
+        lead = self.units.split(self._lead)
+        without = self.units.split(after(self._render([self._question]), QUESTION))
+        self.generation_prompt = "".join(lead[len(common_start(lead, without)) :])
+        # What must stand before a reply: the generation prompt, or else the end of the user's turn.
+        self.cue = self.units.split(self.generation_prompt.lstrip() or self._lead.lstrip())
+
+    def _render(self, messages: list[Message], prompt: bool = False) -> str:
+        return self._profile.render(messages, **self._variables, add_generation_prompt=prompt)
+
+    @property
+    def _result(self) -> Message:
+        return self._profile.message("tool", RESULT) | {"tool_call_id": CALL_ID, "name": FUNCTION}
+
+    @cached_property
+    def header(self) -> str:
+        """The part of the cue that also opens the assistant's earlier turns."""
+        opening = after(self._history, QUESTION, ANSWER)
+        starts = ("".join(self.cue[:count]) for count in range(len(self.cue), 0, -1))
+        return next((start for start in starts if start in opening), "")
+
+    @cached_property
+    def header_key(self) -> str:
+        """The shortest start of the header that tells it from the headers of other roles."""
+        others = self._history.partition(QUESTION)[0][-200:] + "\0" + after(self._history, ANSWER, FOLLOW_UP)
+        units = self.units.split(self.header)
+        starts = ("".join(units[:count]) for count in range(1, len(units) + 1))
+        return next((start for start in starts if start not in others), self.header.rstrip())
+
+    @cached_property
+    def openings(self) -> list[tuple[str, list[str]]]:
+        """Texts after which a reply starts, best first. With each, what the prompt may go on with, longest first."""
+        resumed = after(self._render([self._question, self._profile.calling(VALUE), self._result], prompt=True), RESULT)
+        cues = [(self.header_key, "".join(self.cue))] * bool(self.header_key)
+        # Some formats go on after a tool's result with no header, and some put the speaker's name in theirs.
+        for text in (resumed, self.header):
+            cues += [(marker, marker + after(text, marker)) for marker in reversed(self.units.markers(text))]
+        openings = []
+        for key, cue in cues:
+            rest = self.units.split(cue[len(key) :])
+            openings.append((key, ["".join(rest[:count]) for count in range(len(rest), -1, -1)]))
+        return openings
+
+    @cached_property
+    def _reply_end(self) -> tuple[list[str], list[str], bool]:
+        """What ends a reply in a prompt, what a model stops on, and whether that is the next turn's header."""
+        following = after(self._history, ANSWER, FOLLOW_UP)
+        middle, final = self.units.visible(following), self.units.visible(after(self._render(self._exchange), ANSWER))
+        if shared := common_start(middle, final):
+            certain = (self._eos, *self.units.markers(self._lead)[:1])
+            markers = [unit for unit in shared if self.units.is_marker(unit)]
+            count = following.index(shared[0]) + len("".join(shared))
+            end = next((marker for marker in markers if marker in certain), "") or (
+                markers[-1] if markers else following[:count].strip()
+            )
+            return [end], [end], False
+        if final:
+            return final[:1] + [unit for unit in middle[:1] if self.units.is_marker(unit)], final[:1], False
+        late_system = self._render([*self._exchange, self._profile.message("system", SYSTEM)])
+        ends = middle[:1] + self.units.visible(after(late_system, ANSWER, SYSTEM) if SYSTEM in late_system else "")[:1]
+        is_marker = bool(middle) and self.units.is_marker(middle[0])
+        return ends, middle[:1] if is_marker else [following.rstrip()] * bool(middle), True
+
+    def _after_calls(self, *values: str) -> tuple[list[str], list[str]]:
+        """The markers that close calls, and those that then open a result."""
+        calling = [self._question, self._profile.calling(*values)]
+        final = self.units.markers(after(self._render(calling), values[-1]))
+        middle = self.units.markers(after(self._render([*calling, self._result]), values[-1], RESULT))
+        shared = common_start(middle, final) if middle else final
+        return shared, middle[len(shared) :]
+
+    @cached_property
+    def _call_end(self) -> list[str]:
+        ends, _, by_next_header = self._reply_end
+        closing, opening = self._after_calls(VALUE, LAST_VALUE)
+        if not closing and not opening:
+            closing, opening = self._after_calls(VALUE)
+        calling = after(self._render([self._question, self._profile.calling(VALUE)]), VALUE)
+        if any(end in calling or end in closing for end in ends):
+            return []
+        return opening[:1] if by_next_header else closing[-1:]
+
+    @cached_property
+    def ends(self) -> list[str]:
+        """Each text that can end an assistant turn in a rendered chat."""
+        return list(dict.fromkeys(self._reply_end[0] + self._call_end))
+
+    @cached_property
+    def call_closer(self) -> str:
+        """The last marker of a call, for templates that write no end of turn after one."""
+        return "".join(self._after_calls(VALUE)[0][-1:])
+
+    @cached_property
+    def stops(self) -> list[str]:
+        """Each text with which a model ends its turn."""
+        return list(dict.fromkeys(self._reply_end[1] + self._call_end))
+
+    @cached_property
+    def reasoning_markers(self) -> set[str]:
+        """The markers that only reasoning brings, and the empty pairs that stand in its place."""
+        thinking = dict.fromkeys(("reasoning_content", "thinking", "reasoning"), THOUGHT)
+        text = self._render([self._question, self._exchange[1] | thinking])
+        found = set(self.units.markers(text)) - set(self.units.markers(self._history))
+        markers = self.units.markers(after(self._history, QUESTION, ANSWER))
+        for opening in markers:
+            if (closing := f"{opening[0]}/{opening[1:]}") in markers:
+                found |= {opening, closing}
+        return found - {*self.ends, self._eos}
+
+    @cached_property
+    def structure(self) -> str:
+        """Text that holds every marker of a turn or of a medium, and none of those that a reply may contain."""
+        media = [{"type": kind} for kind in ("image", "audio", "video")]
+        chats = [[self._profile.message("system", SYSTEM), *self._exchange, self._question]]
+        chats += [[{"role": "user", "content": [part, text_part(TEXT)]}] for part in media]
+        text = "".join([self._history, *map(self._render, chats), *self.ends])
+        for marker in self.reasoning_markers:
+            text = text.replace(marker, "")
+        return text

@@ -1,0 +1,52 @@
+"""Reading a template's own text as markers, words and punctuation."""
+
+import re
+from collections.abc import Iterable
+from itertools import groupby
+from operator import itemgetter
+from os.path import commonprefix
+
+# What formats use to mark turns and blocks: <|end|>, </think>, [INST].
+MARKER = re.compile(r"<[^<>\s]{1,64}>|\[/?[A-Za-z_]\w{0,63}\]|◁[^◁▷\s]{1,64}▷")
+
+
+def any_of(texts: Iterable[str]) -> str:
+    """A pattern for the longest of `texts` at a position. As a tree, it stays quick for thousands of tokens."""
+    return _branches(sorted(set(texts) - {""})) or "(?!)"
+
+
+def _branches(texts: list[str]) -> str:
+    branches = []
+    for _, group in groupby(filter(None, texts), key=itemgetter(0)):
+        alike = list(group)
+        shared = commonprefix(alike)
+        rest = _branches([text[len(shared) :] for text in alike])
+        branches.append(re.escape(shared) + (rest and f"(?:{rest}){'?' * (alike[0] == shared)}"))
+    return "|".join(branches)
+
+
+class Units:
+    """Splits text into the units that a format's structure is never cut within."""
+
+    def __init__(self, tokens: Iterable[str]) -> None:
+        self._tokens = frozenset(filter(None, tokens))
+        self._pattern = re.compile(rf"{any_of(self._tokens)}|{MARKER.pattern}|\w+|.", re.DOTALL)
+
+    def split(self, text: str) -> list[str]:
+        return self._pattern.findall(text)
+
+    def visible(self, text: str) -> list[str]:
+        return [unit for unit in self.split(text) if not unit.isspace()]
+
+    def is_marker(self, unit: str) -> bool:
+        return unit in self._tokens or MARKER.fullmatch(unit) is not None
+
+    def markers(self, text: str) -> list[str]:
+        return [unit for unit in self.split(text) if self.is_marker(unit)]
+
+
+def common_start(first: list[str], second: list[str]) -> list[str]:
+    count = 0
+    while count < min(len(first), len(second)) and first[count] == second[count]:
+        count += 1
+    return first[:count]

@@ -1,0 +1,134 @@
+"""Which text of a rendered chat a model learns: what it would have produced itself."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from chat_templating.errors import ChatTemplateError
+from chat_templating.template.frame import Frame
+from chat_templating.template.probes import Message
+from chat_templating.template.spans import Range, Rendering
+
+TRAIN_ON = ("assistant", "last", "all")
+_SWITCHED_OFF = (0, "0", "false", "False")
+
+
+def check_train_on(train_on: Any) -> None:
+    if train_on not in TRAIN_ON:
+        raise ChatTemplateError(f"train_on is {train_on!r}. It must be one of {', '.join(map(repr, TRAIN_ON))}.")
+
+
+def learned_ranges(rendering: Rendering, frame: Frame, train_on: str, marked: bool, prefill: bool) -> list[Range]:
+    """Ranges of the text, in order. `marked` says that the template's `{% generation %}` blocks decide."""
+    messages = rendering.messages
+    skipped = {index for index, message in enumerate(messages) if len(message) > 2 and _is_switched_off(message)}
+    if train_on == "last":
+        skipped.update([index for index in range(len(messages)) if rendering.role(index) == "assistant"][:-1])
+    if not skipped and (train_on == "all" or marked):
+        return [(0, len(rendering.text))] if train_on == "all" else rendering.generated
+    turns = list(_Turns(rendering, frame, prefill).find())
+    left_out = [(start, end) for index, start, end in turns if index in skipped]
+    if train_on == "all":
+        left_out += [(span.start, span.end) for span in rendering.spans if span.origin.message in skipped]
+        return _complement(sorted(left_out), len(rendering.text))
+    if marked:
+        return _not_touching(rendering.generated, left_out)
+    return [(start, end) for index, start, end in turns if index not in skipped]
+
+
+def _is_switched_off(message: Message) -> bool:
+    return message.get("weight") in _SWITCHED_OFF or message.get("loss") in _SWITCHED_OFF
+
+
+def _complement(ranges: list[Range], length: int) -> list[Range]:
+    kept, position = [], 0
+    for start, end in [*ranges, (length, length)]:
+        if start > position:
+            kept.append((position, start))
+        position = max(position, end)
+    return kept
+
+
+def _not_touching(ranges: list[Range], others: list[Range]) -> list[Range]:
+    kept, at = [], 0
+    for start, end in ranges:
+        while at < len(others) and others[at][1] <= start:
+            at += 1
+        if at == len(others) or others[at][0] >= end:
+            kept.append((start, end))
+    return kept
+
+
+class _Turns:
+    """Finds each assistant turn by its spans, then its header and its end in the template's text around them."""
+
+    def __init__(self, rendering: Rendering, frame: Frame, prefill: bool) -> None:
+        self.rendering, self.text, self.frame, self.prefill = rendering, rendering.text, frame, prefill
+        self.replies = {index for index in range(len(rendering.messages)) if rendering.role(index) == "assistant"}
+
+    def _groups(self) -> list[list[Any]]:
+        """Each stretch of spans that one message wrote with no other's between: its index, start and end."""
+        groups: list[list[Any]] = []
+        names = set()
+        for start, end, origin, _, _ in self.rendering.spans:
+            index = origin.message
+            if index in self.replies:
+                if origin.field == "tool_calls" and "arguments" not in origin.keys:
+                    # The header of a result may repeat the name or id of its call.
+                    if origin.keys[-1] != "name" or origin in names:
+                        continue
+                    names.add(origin)
+                elif origin.field not in ("content", "reasoning", "tool_calls"):
+                    continue
+            if groups and groups[-1][0] == index:
+                groups[-1][2] = end
+            else:
+                groups.append([index, start, end])
+        return groups
+
+    def find(self) -> Iterator[tuple[int, int, int]]:
+        groups = self._groups()
+        # Replies that wrote nothing of their own, such as empty ones. The last comes first.
+        unseen = sorted(self.replies.difference([group[0] for group in groups]), reverse=True)
+        groups.append([len(self.rendering.messages), len(self.text), len(self.text)])
+        floor, after_reply = 0, False
+        for at, (index, first, last) in enumerate(groups):
+            while unseen and index is not None and unseen[-1] < index:
+                empty = unseen.pop()
+                if (start := self._start(floor, first, forwards=True)) >= 0:
+                    end = self._end(start, first, is_last=at == len(groups) - 1)
+                    yield empty, start, end
+                    floor, after_reply = end, True
+            if index in self.replies:
+                start = self._start(floor, first)
+                if start < 0:
+                    start = floor if after_reply else first
+                is_open = self.prefill and index == len(self.rendering.messages) - 1 and at == len(groups) - 2
+                end = len(self.text) if is_open else self._end(last, groups[at + 1][1], at == len(groups) - 2)
+                if start < end:
+                    yield index, start, end
+                # A header may begin with the end of the turn before it, so the next search includes that.
+                floor, after_reply = last, end == last
+            else:
+                floor, after_reply = last, False
+
+    def _start(self, low: int, high: int, forwards: bool = False) -> int:
+        for key, continuations in self.frame.openings:
+            position = self.text.find(key, low, high) if forwards else self.text.rfind(key, low, high)
+            if position >= 0:
+                position += len(key)
+                for continuation in continuations:
+                    if self.text.startswith(continuation, position):
+                        return position + len(continuation)
+        return -1
+
+    def _end(self, low: int, high: int, is_last: bool) -> int:
+        text, frame = self.text, self.frame
+        found = [(position, len(end)) for end in frame.ends if (position := text.find(end, low, high)) >= 0]
+        if found:
+            return sum(min(found))
+        if frame.header_key and (header := text.find(frame.header_key, low, high)) >= 0:
+            high, is_last = header, True
+        if is_last:
+            return low + len(text[low:high].rstrip())
+        closer = text.find(frame.call_closer, low, high)
+        return closer + len(frame.call_closer) if closer >= 0 else low

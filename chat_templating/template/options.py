@@ -1,0 +1,45 @@
+"""Telling a misspelt argument from an option that is meant for other templates."""
+
+import functools
+from collections.abc import Collection
+
+from chat_templating.errors import ChatTemplateError
+
+_ARGUMENTS = (
+    *("conversation", "tools", "documents", "chat_template", "add_generation_prompt", "continue_final_message"),
+    *("tokenize", "sanitize_control_tokens", "padding", "truncation", "max_length", "return_tensors", "return_dict"),
+    *("return_assistant_tokens_mask", "tokenizer_kwargs", "return_labels", "train_on", "allow_dropped"),
+    *("padding_side", "chat_template_kwargs", "now", "add_special_tokens"),
+)
+# A template's short variables are mostly its own, and close to ordinary words.
+_LONG_VARIABLE = 10
+
+
+@functools.lru_cache(1024)
+def check_option(name: str, read: frozenset[str]) -> None:
+    """`read` are the variables that the template reads."""
+    if name == "messages":
+        raise ChatTemplateError("`messages` cannot be a template variable. Pass the chat as the first argument.")
+    if name in read or name in _ARGUMENTS or name.endswith("_token"):
+        return
+    if meant := _closest(name, [*_ARGUMENTS, *(variable for variable in read if len(variable) >= _LONG_VARIABLE)]):
+        raise ChatTemplateError(f"Unknown argument {name!r}, which the template does not read. Did you mean {meant!r}?")
+
+
+def _closest(name: str, known: Collection[str]) -> str | None:
+    distances = [(_edit_distance(name, other), other) for other in known if abs(len(other) - len(name)) <= 2]
+    # Two edits would turn most three-letter words into "now".
+    return min([item for item in distances if item[0] <= min(2, len(item[1]) - 2)], default=(0, None))[1]
+
+
+def _edit_distance(first: str, second: str) -> int:
+    """Swapping two neighbours counts as one edit."""
+    rows = [list(range(len(second) + 1))]
+    for i, a in enumerate(first, 1):
+        row = [i]
+        for j, b in enumerate(second, 1):
+            row.append(min(rows[-1][j] + 1, row[-1] + 1, rows[-1][j - 1] + (a != b)))
+            if i > 1 and j > 1 and a == second[j - 2] and b == first[i - 2]:
+                row[-1] = min(row[-1], rows[-2][j - 2] + 1)
+        rows.append(row)
+    return rows[-1][-1]

@@ -1,0 +1,69 @@
+"""Templates see plain data only: callers' objects may have methods that write files."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from chat_templating.errors import ChatTemplateError
+
+_SCALARS = frozenset({int, float, bool, type(None)})
+_MAX_DEPTH = 64
+
+
+def plain(value: Any, depth: int = 0) -> Any:
+    """A copy of `value` made of JSON's types. What has no such form, such as an image, becomes its type's name."""
+    kind = type(value)
+    if kind is str or kind in _SCALARS:
+        return value
+    if depth > _MAX_DEPTH:
+        raise ChatTemplateError(f"The input holds itself, or nests deeper than the limit of {_MAX_DEPTH}.")
+    depth += 1
+    if isinstance(value, (list, tuple)):
+        items = [plain(item, depth) for item in value]
+        return items if isinstance(value, list) else tuple(items)
+    if isinstance(value, Mapping):
+        return {plain(key, depth): plain(item, depth) for key, item in value.items()}
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, (int, float)):
+        return int(value) if isinstance(value, int) else float(value)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: plain(getattr(value, field.name), depth) for field in dataclasses.fields(value)}
+    if callable(getattr(value, "model_dump", None)):
+        return plain(value.model_dump(), depth)
+    # numpy's scalars, and the flat arrays in which pandas holds a row's lists.
+    if kind.__module__ == "numpy" and getattr(value, "ndim", 2) <= (value.dtype.kind in "OU"):
+        return plain(value.tolist(), depth)
+    return f"<{kind.__name__}>"
+
+
+def collect_strings(value: Any, strings: list[str], depth: int = 0) -> bool:
+    """Add each string and key in `value` to `strings`. False, perhaps halfway, if `value` is not plain data."""
+    kind = type(value)
+    if kind is dict:
+        items = [*value, *value.values()]
+    elif kind is list or kind is tuple:
+        items = value
+    else:
+        items = (value,)
+    for item in items:
+        kind = type(item)
+        if kind is str:
+            strings.append(item)
+        elif kind not in _SCALARS and (
+            item is value or depth > _MAX_DEPTH or not collect_strings(item, strings, depth + 1)
+        ):
+            return False
+    return True
+
+
+def plain_with_strings(value: Any, strings: list[str]) -> Any:
+    """`value` itself if it is plain data, and else a plain copy. Its strings are added to `strings`."""
+    if not collect_strings(value, strings):
+        value = plain(value)
+        collect_strings(value, strings)
+    return value
+
+
+def without_nulls(mapping: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in mapping.items() if value is not None}

@@ -1,0 +1,88 @@
+"""`continue_final_message`: a prompt that ends inside the final message."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from chat_templating.errors import ChatTemplateError
+from chat_templating.template.adapt import REASONING_FIELDS, is_text_part
+from chat_templating.template.frame import Frame
+from chat_templating.template.markers import MARKER
+from chat_templating.template.probes import Message
+from chat_templating.template.spans import Origin, Rendering, Span
+
+# Added to the text, so that the template neither trims its end nor skips it for being empty.
+_END = "§"
+
+
+@dataclass
+class Prefill:
+    """The text to continue. `extended` is the final message with a character added to that text."""
+
+    extended: Message
+    text: str
+    field: str
+    keys: tuple[Any, ...]
+
+    @classmethod
+    def of(cls, messages: list[Message], field: str) -> "Prefill":
+        message, path = messages[-1].copy(), f"messages[{len(messages) - 1}].{field}"
+        names = REASONING_FIELDS if field in REASONING_FIELDS else (field,)
+        value = next((message[name] for name in (field, *names) if name in message), None)
+        if isinstance(value, str):
+            message.update({name: value + _END for name in names if name in message})
+            return cls(message, value, "reasoning" if field in REASONING_FIELDS else field, ())
+        parts = list(value) if isinstance(value, (list, tuple)) else []
+        at = max([at for at, part in enumerate(parts) if is_text_part(part)], default=None)
+        if at is None:
+            raise ChatTemplateError(f"continue_final_message is set, but {path} has no text to continue.")
+        text = parts[at]["text"]
+        parts[at] = parts[at] | {"text": text + _END}
+        return cls(message | {field: parts}, text, field, (at, "text"))
+
+    def is_continued(self, origin: Origin, final: int) -> bool:
+        return origin.message == final and origin.field == self.field and origin.keys == self.keys
+
+    def comes_before(self, origin: Origin, final: int) -> bool:
+        """Whether the prompt must hold `origin`. The rest of the final message is for the model to write."""
+        if origin.message != final:
+            return True
+        if origin.field == self.field:
+            return origin.keys[:1] < self.keys[:1]
+        return origin.field == "reasoning" and self.field == "content"
+
+    def cut(self, rendering: Rendering, frame: Frame, literals: frozenset[str]) -> Rendering | None:
+        """The rendering up to the end of the text, or None if the template does not write that."""
+        final = len(rendering.messages) - 1
+        own = [span for span in rendering.spans if self.is_continued(span.origin, final)]
+        ends = [at for at, span in enumerate(own) if span.last > len(self.text)]
+        if not ends:
+            return None
+        last = own[ends[-1]]
+        # A template may write the text twice. The pieces of the last copy are those since the end of the one before.
+        first = own[ends[-2] + 1 if len(ends) > 1 else 0]
+        start = first.start
+        if rendering.text.endswith(self.text + _END, 0, last.end):
+            # The template may write the very space that it trimmed.
+            start = min(start, last.end - len(self.text + _END))
+        return self.appended_to(rendering, start, frame, literals)
+
+    def appended_to(self, rendering: Rendering, start: int, frame: Frame, literals: frozenset[str]) -> Rendering:
+        """`rendering` up to `start`, then the text verbatim."""
+        spans = [span for span in rendering.spans if span.end <= start]
+        opened = MARKER.match(self.text.lstrip())
+        if opened and _opens_reasoning(opened[0], frame, literals):
+            floor = max([span.end for span in spans if span.start < span.end], default=0)
+            if (already := rendering.text.rfind(opened[0], floor, start)) >= 0:
+                start = already
+        end = start + len(self.text)
+        origin = Origin(len(rendering.messages) - 1, self.field, self.keys, self.text)
+        spans = [span for span in spans if span.end <= start] + [Span(start, end, origin, 0, len(self.text))]
+        generated = [(low, end if high >= start else high) for low, high in rendering.generated if low <= start]
+        return Rendering(rendering.text[:start] + self.text, spans, generated, rendering.messages)
+
+
+def _opens_reasoning(marker: str, frame: Frame, literals: frozenset[str]) -> bool:
+    if marker in frame.reasoning_markers:
+        return True
+    # Some templates only open the block in the generation prompt, and only cut it out of a reply.
+    return marker not in frame.structure and any(marker in literal for literal in literals)

@@ -1,0 +1,18 @@
+"""The names that chat formats and data sets give to roles."""
+
+STANDARD_ROLES = ("system", "user", "assistant", "tool")
+
+_ALIASES = {
+    "developer": "system",
+    "human": "user",
+    **dict.fromkeys(("gpt", "bot", "chatbot", "model", "ai"), "assistant"),
+    **dict.fromkeys(("function", "function_response", "ipython", "observation", "tool_results"), "tool"),
+}
+
+
+def standard_role(role: str) -> str:
+    """The standard role that `role` means, or `role` itself if it means none."""
+    if role in STANDARD_ROLES:
+        return role
+    name = role.strip().lower()
+    return name if name in STANDARD_ROLES else _ALIASES.get(name, role)
