@@ -1,0 +1,79 @@
+"""`chat-templating chat`: a model's answer to one prompt, or an interactive chat."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from chat_templating.cli.options import AllowDropped, Model, Revision, Variables, parse_variables
+from chat_templating.errors import ChatTemplateError, import_extra
+
+
+def command(
+    model: Model,
+    prompt: Annotated[
+        str | None, typer.Argument(metavar="[PROMPT]", help="Answer this and exit; - reads it from stdin.")
+    ] = None,
+    revision: Revision = None,
+    system: Annotated[str | None, typer.Option(help="The system message.")] = None,
+    resume: Annotated[Path | None, typer.Option(metavar="FILE", help="Go on from the messages in this file.")] = None,
+    save: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the messages here after each turn.")] = None,
+    max_new_tokens: Annotated[int | None, typer.Option(min=1, help="The longest reply, in tokens.")] = None,
+    temperature: Annotated[float | None, typer.Option(min=0, help="0 is greedy. Default: the model's own.")] = None,
+    device: Annotated[str | None, typer.Option(help="Such as cpu or cuda:1. Default: a GPU if there is one.")] = None,
+    var: Variables = None,
+    allow_dropped: AllowDropped = False,
+) -> None:
+    """Stream a model's answer to PROMPT. Without one, chat interactively."""
+    from chat_templating.cli.chat_session import ChatFiles, Session
+
+    # What is quick to check comes before the model is loaded.
+    prompt = sys.stdin.read() if prompt == "-" else prompt
+    if prompt is not None and not prompt.strip():
+        raise ChatTemplateError("The prompt is empty. Leave it out to chat interactively.")
+    variables = parse_variables(var)
+    files = ChatFiles(resume, save)
+    saved = files.resume()
+    messages = saved.pop("messages", [])
+
+    chat = _start_chat(model, revision, device, {**saved, **variables, "allow_dropped": allow_dropped})
+    for message in messages:
+        chat.add(message)
+    session = Session(chat, files, _generation_options(max_new_tokens, temperature))
+    if system is not None:
+        session.set_system(system)
+    if prompt is None:
+        session.run()
+    else:
+        session.answer(prompt)
+
+
+def _generation_options(max_new_tokens: int | None, temperature: float | None) -> dict[str, Any]:
+    options: dict[str, Any] = {} if max_new_tokens is None else {"max_new_tokens": max_new_tokens}
+    if temperature is not None:
+        options |= {"do_sample": True, "temperature": temperature} if temperature else {"do_sample": False}
+    return options
+
+
+def _start_chat(name: str, revision: str | None, device: str | None, options: dict[str, Any]) -> Any:
+    torch = import_extra("torch", "torch")
+    from transformers import AutoModelForCausalLM
+    from transformers.utils import logging
+
+    from chat_templating.tokenizer import AutoChatTokenizer
+
+    tokenizer = AutoChatTokenizer.from_pretrained(name, revision=revision)
+    # Without a model first, so that a missing template is reported before any weights are downloaded.
+    tokenizer.start_chat(**options)
+    if not sys.stderr.isatty():
+        logging.disable_progress_bar()
+    try:
+        place = torch.empty(0, device=device or torch.accelerator.current_accelerator(check_available=True)).device
+    except (RuntimeError, AssertionError) as error:
+        raise ChatTemplateError(f"The device {device} cannot be used: {str(error).splitlines()[0]}") from error
+    try:
+        model = AutoModelForCausalLM.from_pretrained(name, revision=revision, trust_remote_code=False).to(place)
+    except Exception as error:  # Each weights format and Hub failure has an exception of its own.
+        raise ChatTemplateError(f"Cannot load {name} as a causal language model: {error}") from error
+    return tokenizer.start_chat(model, **options)

@@ -1,0 +1,97 @@
+"""Prompts that only ever grow: each new message is rendered by the template, and added to the ids so far."""
+
+from copy import deepcopy
+from dataclasses import dataclass, field
+
+from chat_templating.conversation.parsing.reply_format import ReplyFormat
+from chat_templating.conversation.renderer import Renderer
+from chat_templating.conversation.sequences import common_length, literal_of, shifted
+from chat_templating.errors import ChatTemplateError
+from chat_templating.template import Rendering
+from chat_templating.template.probes import Message
+from chat_templating.template.roles import standard_role
+
+
+@dataclass(slots=True)
+class AppendedPrompt:
+    # The template's own prompt, which ends as the ids do.
+    text: str = ""
+    tokens: list[int] = field(default_factory=list)
+
+    def ids(self) -> list[int]:
+        return self.tokens.copy()
+
+
+class AppendedHistory:
+    def __init__(self, renderer: Renderer, replies: ReplyFormat) -> None:
+        self._renderer, self._replies = renderer, replies
+        self._encoder = renderer.codec.encoder
+        # The ids through the last reply, copies of the messages they hold, and the stop that ended the reply, if any.
+        self._ids: list[int] = []
+        self._messages: list[Message] = []
+        self._ending = ""
+
+    def prompt(self, messages: list[Message], limit: int | None) -> AppendedPrompt:
+        if (same := common_length(self._messages, messages)) < len(self._messages):
+            raise ChatTemplateError(
+                f"messages[{same}] was changed or removed, but with keep_history=True a conversation only grows."
+            )
+        text = self._renderer.prompt(messages)
+        roles = [standard_role(message["role"]) for message in self._renderer.adapted(messages[same:])]
+        for index, role in enumerate(roles[1:], same + 1):
+            if role == "assistant" and roles[index - same - 1] in ("user", "tool"):
+                self._add_written_reply(messages[: index + 1])
+        ids = self._continued(messages, text)
+        if limit is not None and len(ids) > limit:
+            raise ChatTemplateError(
+                f"The context is full: the prompt has {len(ids)} tokens, and there is room for {limit}. With "
+                "keep_history=True no turn may leave it. End the episode, or start a conversation without that option."
+            )
+        return AppendedPrompt(text, ids)
+
+    def keep(self, prompt: AppendedPrompt) -> None:
+        """Nothing is fixed until a reply follows."""
+
+    def add_reply(self, prompt: AppendedPrompt, reply: list[int], messages: list[Message], ending: str) -> None:
+        self._ids, self._ending = prompt.tokens + reply, ending
+        self._messages += deepcopy(messages[len(self._messages) :])
+
+    def _add_written_reply(self, messages: list[Message]) -> None:
+        """Fix a reply that the caller wrote, as the model would have written it."""
+        text = self._renderer.unchecked_prompt(messages[:-1])
+        prompt = AppendedPrompt(text, self._continued(messages[:-1], text))
+        rendering, (start, end) = self._renderer.turn(messages, len(messages) - 1, prompt=False)
+        reply = self._encode(rendering, start, end)
+        reasoning = self._replies.layout.reasoning
+        if (
+            reasoning
+            and text.rstrip().endswith(reasoning.opening)
+            and reasoning.closing not in rendering.text[start:end]
+        ):
+            reply = self._encoder.encode(reasoning.closing, continues=True) + reply
+        self.add_reply(prompt, reply, messages, self._end_of_turn(rendering.text, end))
+
+    def _continued(self, messages: list[Message], text: str) -> list[int]:
+        """The ids so far, and then what the template writes after the last reply."""
+        if not self._messages:
+            return self._encoder.encode(text, literal_of(text))
+        rendering, (_, end) = self._renderer.turn(messages, len(self._messages) - 1, prompt=True)
+        token, layout = self._end_of_turn(rendering.text, end), self._replies.layout
+        start = end - len(token)
+        if not self._ending:
+            # The reply was cut off, so the template closes it.
+            closing = layout.content_closing if rendering.text.endswith(layout.content_closing, 0, start) else ""
+            return self._ids + self._encode(rendering, start - len(closing))
+        if self._ending != token and not layout.closes_turn:
+            # Here the token is the next turn's header, and the model guessed another.
+            return self._ids + self._encode(rendering, start)
+        if token in self._encoder.added.ids:
+            # A token can change how the text after it is encoded, as by taking its whitespace.
+            return self._ids + self._encode(rendering, start)[1:]
+        return self._ids + self._encode(rendering, end)
+
+    def _end_of_turn(self, text: str, end: int) -> str:
+        return next((token for token in self._renderer.frame.ends if text.endswith(token, 0, end)), "")
+
+    def _encode(self, rendering: Rendering, start: int, end: int | None = None) -> list[int]:
+        return self._encoder.encode(rendering.text[start:end], shifted(rendering.literal, start), continues=True)

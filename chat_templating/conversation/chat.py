@@ -1,0 +1,207 @@
+"""`Conversation`: messages, and the exact ids in which a model saw and wrote them."""
+
+from collections.abc import Generator
+from contextlib import closing
+from typing import Any, NamedTuple
+
+from chat_templating.conversation.appended import AppendedHistory
+from chat_templating.conversation.generation import ModelRunner, Watcher
+from chat_templating.conversation.parsing.reply_format import reply_format
+from chat_templating.conversation.renderer import Renderer
+from chat_templating.conversation.replies import Piece, ReplyReader
+from chat_templating.conversation.rewritten import RewrittenHistory
+from chat_templating.conversation.samples import Example, SampleLog, packed
+from chat_templating.conversation.stopping import Stops, as_ids
+from chat_templating.encoding import codec_for
+from chat_templating.errors import ChatTemplateError
+from chat_templating.template.plain import plain
+from chat_templating.template.probes import Message
+from chat_templating.template.request import as_list
+
+
+class _Turn(NamedTuple):
+    """A reply that is yet to come. The conversation does not change until it has."""
+
+    before: list[Message]
+    asked: list[Message]
+    prompt: Any
+    ids: list[int]
+    options: dict[str, Any]
+
+
+class Conversation:
+    """A chat with one tokenizer, and perhaps a model. `tokenizer.start_chat()` makes one.
+
+    Args:
+        keep_history: Only ever append to the ids, even where the template would rewrite earlier turns.
+        max_length: The size of the context, in tokens. With a model, the default is its own.
+        options: Template variables, and `documents`, `allow_dropped`, `sanitize_control_tokens`,
+            `chat_template_kwargs` and `now` as in `apply_chat_template`.
+    """
+
+    def __init__(
+        self,
+        tokenizer: Any,
+        model: Any = None,
+        system: str | None = None,
+        tools: Any = None,
+        *,
+        keep_history: bool = False,
+        max_length: int | None = None,
+        chat_template: str | None = None,
+        **options: Any,
+    ) -> None:
+        if max_length is not None and (type(max_length) is not int or max_length < 1):
+            raise ChatTemplateError(f"max_length must be a positive number of tokens, not {max_length!r}.")
+        self.tokenizer, self.model = tokenizer, model
+        self.tools = list(as_list(tools, "tools")) or None
+        # Plain messages. Each prompt is made from them, so they may be edited, unless history is kept.
+        self.messages: list[Message] = []
+        # "stop" if the last reply ended by itself, and "length" if it was cut off.
+        self.finish_reason: str | None = None
+        self._log = SampleLog()
+        options = {"allow_dropped": getattr(tokenizer, "allow_dropped", False), **options}
+        codec = codec_for(tokenizer, chat_template, self.tools)
+        self._renderer = Renderer(codec, self._log.messages, tools=self.tools, **options)
+        self._stops = Stops(tokenizer, self._renderer)
+        self._runner = None if model is None else ModelRunner(model)
+        self.max_length = max_length or (self._runner.context_length(tokenizer) if self._runner else None)
+        self._history: Any = (
+            AppendedHistory(self._renderer, reply_format(codec))
+            if keep_history
+            else RewrittenHistory(tokenizer, self._renderer)
+        )
+        # The prompt that `prompt_ids` last gave, with the messages that it was for.
+        self._given: tuple[list[Message], Any] | None = None
+        if system is not None:
+            self.add({"role": "system", "content": system})
+
+    @property
+    def stop_token_ids(self) -> list[int]:
+        """The ids that end a reply: the template's, and the model's own."""
+        return self._stops.ids(self._runner.setting("eos_token_id", {}) if self._runner else None)
+
+    def add(self, message: Any) -> None:
+        """Append a copy of a message, such as a tool's result. A string is the user's message."""
+        self.messages.append(self._checked(message))
+
+    def prompt_ids(self) -> list[int]:
+        """The ids after which the next reply is to be generated."""
+        limit = self._room({}) if self._runner else self.max_length
+        prompt = self._history.prompt(self.messages, limit)
+        self._history.keep(prompt)
+        self._given = (self.messages.copy(), prompt)
+        return prompt.ids()
+
+    def add_reply(self, ids: Any) -> Message:
+        """Append the ids that a model sampled after `prompt_ids()`, and return them parsed as a message."""
+        reply = as_ids(ids, "The reply")
+        given = self._given
+        if given and given[0] == self.messages:
+            prompt = given[1]
+        else:
+            prompt = self._history.prompt(self.messages, self._room({}) if self._runner else self.max_length)
+        prompt_ids = prompt.ids()
+        # generate() returns the prompt too.
+        if len(reply) >= len(prompt_ids) and reply[: len(prompt_ids)] == prompt_ids:
+            reply = reply[len(prompt_ids) :]
+        return self._finish(_Turn(self.messages, [], prompt, prompt_ids, {}), reply)
+
+    def send(self, text: Any = None, **options: Any) -> Message:
+        """Add the user's text or a message, and return the model's reply. `options` are those of `generate`.
+
+        With no text, the model answers the messages as they are, as after a tool's result.
+        """
+        runner, turn = self._start(text, options)
+        return self._finish(turn, runner.generate(turn.ids, turn.options, self._watcher()))
+
+    def stream(self, text: Any = None, **options: Any) -> Generator[str, None, None]:
+        """As `send`, but yield the reply's content as it comes. The turn is kept only if it is read to its end."""
+        return _content_of(self.stream_pieces(text, **options))
+
+    def stream_pieces(self, text: Any = None, **options: Any) -> Generator[Piece, None, None]:
+        """As `stream`, with the reasoning too: yield (field, text), for "reasoning_content" and "content"."""
+        return self._stream(*self._start(text, options))
+
+    def training_examples(self) -> list[Example]:
+        """`input_ids` and `labels` that learn each sampled id after the ids that it was sampled after.
+
+        There is one, and one more each time the template rewrote history or old turns left the prompt.
+        """
+        return self._log.examples(self.messages)
+
+    def training_example(self) -> Example:
+        """`training_examples()` as one row. If there are several, they are packed, with `position_ids`."""
+        return packed(self.training_examples())
+
+    def drop_cache(self) -> None:
+        """Free the KV cache. Needed only after changing the model in a way that leaves its parameters as they are."""
+        if self._runner:
+            self._runner.drop_cache()
+
+    def _checked(self, message: Any) -> Message:
+        message = {"role": "user", "content": message} if isinstance(message, str) else message
+        copy = plain(message)
+        try:
+            self._renderer.adapted([copy])
+        except ChatTemplateError:
+            # Once more among the others, for an error that gives its index.
+            self._renderer.adapted([*self.messages, message])
+            raise
+        return copy
+
+    def _room(self, options: dict[str, Any]) -> int | None:
+        """The longest prompt. It leaves room for the reply, but gives up at most half of the context for that."""
+        if self.max_length is None or self._runner is None:
+            return self.max_length
+        return self.max_length - max(min(self._runner.reserve(options, self.max_length), self.max_length // 2), 1)
+
+    def _start(self, text: Any, options: dict[str, Any]) -> tuple[ModelRunner, _Turn]:
+        if self._runner is None:
+            raise ChatTemplateError(
+                "This conversation has no model. Use start_chat(model), or generate from prompt_ids() "
+                "and pass the result to add_reply()."
+            )
+        asked = [] if text is None else [self._checked(text)]
+        prompt = self._history.prompt(self.messages + asked, self._room(options))
+        ids = prompt.ids()
+        stop_ids = self._stops.ids(self.stop_token_ids, self._runner.setting("eos_token_id", options))
+        options = self._runner.completed(options, len(ids), self.max_length, stop_ids, self.tokenizer)
+        return self._runner, _Turn(self.messages.copy(), asked, prompt, ids, options)
+
+    def _watcher(self) -> Watcher | None:
+        return (lambda reply: bool(self._stops.text_at_end(reply))) if self._stops.texts else None
+
+    def _reader(self, turn: _Turn) -> ReplyReader:
+        return ReplyReader(self.tokenizer, reply_format(self._renderer.codec), turn.prompt.text, self.tools)
+
+    def _stream(self, runner: ModelRunner, turn: _Turn) -> Generator[Piece, None, None]:
+        reader = self._reader(turn)
+        reply: list[int] = []
+        with closing(runner.stream(turn.ids, turn.options, self._watcher())) as steps:
+            for ids in steps:
+                reply += ids
+                yield from reader.feed(self._stops.reply(ids, turn.options["eos_token_id"]).body)
+        body = self._stops.reply(reply, turn.options["eos_token_id"])
+        yield from reader.rest(reader.message(body.body, finished=bool(body.ending)))
+        self._finish(turn, reply)
+
+    def _finish(self, turn: _Turn, ids: list[int]) -> Message:
+        if not ids:
+            raise ChatTemplateError("The reply has no ids. An empty reply still has its stop token.")
+        if turn.before != self.messages:
+            raise ChatTemplateError("The conversation changed while this reply was generated, so it is not kept.")
+        reply = self._stops.reply(ids, turn.options.get("eos_token_id") or self.stop_token_ids)
+        message = self._reader(turn).message(reply.body, finished=bool(reply.ending))
+        self._history.add_reply(turn.prompt, reply.ids, [*self.messages, *turn.asked, message], reply.ending)
+        self._log.add(message, turn.ids, reply.ids)
+        self.messages += [*turn.asked, message]
+        self._given = None
+        is_short = len(ids) < turn.options.get("max_new_tokens", 0)
+        self.finish_reason = "stop" if reply.ending or is_short else "length"
+        return message
+
+
+def _content_of(pieces: Generator[Piece, None, None]) -> Generator[str, None, None]:
+    with closing(pieces):
+        yield from (text for field, text in pieces if field == "content")

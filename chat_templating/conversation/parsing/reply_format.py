@@ -1,0 +1,123 @@
+"""How one template's replies are read: derived from probes, and kept only as far as it reads them back."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from chat_templating.conversation.parsing import probes
+from chat_templating.conversation.parsing.arguments import parameter_schemas, typed_arguments
+from chat_templating.conversation.parsing.call_syntax import candidate_syntaxes
+from chat_templating.conversation.parsing.calls import Calls, CallSyntax
+from chat_templating.conversation.parsing.layout import Layout, learn_layout, template_markers
+from chat_templating.conversation.parsing.markup import MARKER, leading_space, spacing
+from chat_templating.conversation.parsing.probes import ANSWER, KEY, NAME, VALUE, Prober, calling, split
+from chat_templating.conversation.parsing.response_template import reply_start, response_template
+from chat_templating.encoding import ChatCodec
+from chat_templating.template import ChatTemplate
+
+
+class ReplyFormat:
+    """`schema` splits a reply into regions, and `message` makes a message of them."""
+
+    def __init__(self, template: ChatTemplate, variables: Mapping[str, Any], stops: Sequence[str]) -> None:
+        self._prober = Prober(template, variables)
+        self.layout: Layout = learn_layout(self._prober, tuple(stops))
+        self._syntax: CallSyntax | None = None
+        self._call_marker = ""
+        # Why this template's calls cannot be parsed; empty if they can.
+        self.calls_problem = self._learn_calls()
+        if self.calls_problem:
+            self._use(None)
+
+    def message(self, regions: Mapping[str, Any], tools: Sequence[Any] | None = None) -> dict[str, Any]:
+        content, calls = regions.get("content", ""), Calls()
+        if self._syntax and "calls" in regions:
+            opening, rest = regions["calls"]
+            calls = self._syntax.read(opening + rest)
+            content = content if content.strip() else ""
+            content += ("\n" if content and calls.text[:1].strip() else "") + calls.text
+        elif self.calls_problem and self._looks_like_call(content, tools):
+            calls.invalid.append({"text": content, "error": self.calls_problem})
+        message: dict[str, Any] = {"role": "assistant", "content": content}
+        if regions.get("reasoning_content", "").strip():
+            message["reasoning_content"] = regions["reasoning_content"]
+        if calls.valid:
+            schemas = parameter_schemas(tools)
+            message["tool_calls"] = [
+                {
+                    **({"id": call_id} if call_id else {}),
+                    "type": "function",
+                    "function": {"name": name, "arguments": typed_arguments(arguments, schemas.get(name, {}))},
+                }
+                for name, arguments, call_id in calls.valid
+            ]
+        if calls.invalid:
+            message["invalid_tool_calls"] = calls.invalid
+        return message
+
+    def opened_by(self, prompt: str) -> str:
+        """The end of a prompt, from the mark after which the reply starts."""
+        start = max((prompt.rfind(mark) for mark in (*self.layout.anchors, *self.layout.stops)), default=-1)
+        return prompt[start:] if start >= 0 else ""
+
+    def _looks_like_call(self, content: str, tools: Sequence[Any] | None) -> bool:
+        if self._call_marker and self._call_marker in content:
+            return True
+        names = map(re.escape, parameter_schemas(tools))
+        return any(re.search(rf"""["'=>]{name}["'<>\n]|\b{name}[({{]""", content) for name in names)
+
+    def _learn_calls(self) -> str:
+        self._prober.refusal = ""
+        written = self._write({KEY: VALUE})
+        if NAME not in written:
+            refusal = self._prober.refusal
+            reason = f"it fails on a chat with a call ({refusal})" if refusal and not written else "it writes none"
+            return f"This template's tool calls cannot be parsed: {reason}."
+        self._call_marker = "".join(MARKER.findall(written.partition(NAME)[0])[:1])
+        for syntax in candidate_syntaxes(self._write, template_markers(self._prober) - set(self.layout.stops)):
+            self._use(syntax)
+            if self._reads_back_calls():
+                return ""
+        return f"This template's tool calls cannot be parsed: they do not read back as written ({written!r})."
+
+    def _write(self, *arguments: Mapping[str, Any], **fields: str) -> str:
+        reply = self.layout.reply_in(self._prober.after_question(calling(*arguments, **fields)))
+        return self.layout.without_empty_reasoning(reply).lstrip()
+
+    def _use(self, syntax: CallSyntax | None) -> None:
+        self._syntax = syntax
+        self.schema = response_template(self.layout, self._calls_start(syntax) if syntax else None)
+
+    def _calls_start(self, syntax: CallSyntax) -> str:
+        beside_content = split(self._write({KEY: VALUE}, content=ANSWER), ANSWER, NAME)
+        if beside_content:
+            place = spacing(leading_space(beside_content[1]))
+        else:
+            place = spacing("\n") if syntax.distinctive else reply_start(self.layout)
+        return f"{place}(?P<opening>{syntax.trigger})"
+
+    def _reads_back_calls(self) -> bool:
+        from transformers.utils.chat_parsing import parse_response
+
+        for arguments in probes.TRIALS:
+            reply = self._write(*arguments)
+            if len(arguments) > 1 and probes.OTHER_NAME not in reply:
+                continue
+            message = self.message(parse_response(reply, self.schema, prefix=""), probes.TOOLS)
+            expected = [call["function"] for call in calling(*arguments)["tool_calls"]]
+            if message["content"] or [call["function"] for call in message.get("tool_calls", ())] != expected:
+                return False
+        return True
+
+
+_formats: WeakKeyDictionary[ChatCodec, ReplyFormat] = WeakKeyDictionary()
+
+
+def reply_format(codec: ChatCodec) -> ReplyFormat:
+    """Derived on first use, and kept for as long as the tokenizer keeps its template."""
+    if codec not in _formats:
+        tokens = codec.special_tokens
+        stops = filter(None, [*codec.request().frame.stops, tokens.get("eos_token"), tokens.get("pad_token")])
+        _formats[codec] = ReplyFormat(codec.template, tokens, list(dict.fromkeys(stops)))
+    return _formats[codec]

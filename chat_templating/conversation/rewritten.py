@@ -1,0 +1,105 @@
+"""Prompts that follow the template, even where it rewrites earlier turns. Only their changed end is encoded again."""
+
+from bisect import bisect_right
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from chat_templating.conversation.alignment import Aligner, Patch, patched
+from chat_templating.conversation.renderer import Renderer
+from chat_templating.conversation.sequences import common_length, literal_of, shifted
+from chat_templating.encoding.truncation import fit_prompt
+from chat_templating.template.probes import Message
+
+
+@dataclass(slots=True)
+class EncodedPrompt:
+    text: str = ""
+    # What `apply_chat_template` gives for the text, and the places where sampled ids spell it differently.
+    canonical: list[int] = field(default_factory=list)
+    patches: list[Patch] = field(default_factory=list)
+    # What the model wrote after it.
+    reply: list[int] = field(default_factory=list)
+
+    def ids(self) -> list[int]:
+        return patched(self.canonical, self.patches)
+
+    def __len__(self) -> int:
+        return len(self.canonical) + sum(len(patch.ids) - (patch.end - patch.start) for patch in self.patches)
+
+
+class RewrittenHistory:
+    """Each prompt is built from the last one that was kept, which building it does not change."""
+
+    def __init__(self, tokenizer: Any, renderer: Renderer) -> None:
+        self._tokenizer, self._renderer = tokenizer, renderer
+        codec = renderer.codec
+        self._encoder = codec.encoder
+        # An unknown character gets the id of <unk> too, with no such text in the prompt.
+        unreliable = {tokenizer.unk_token_id, *codec.encoder.added.uncertain}
+        self._cut_points = {token: text for text, token in codec.control_tokens.items() if token not in unreliable}
+        self._aligner = Aligner(tokenizer, set(codec.control_tokens.values()))
+        self._last = EncodedPrompt()
+
+    def prompt(self, messages: list[Message], limit: int | None) -> EncodedPrompt:
+        prompt = self._encode(self._renderer.prompt(messages))
+        room = limit
+        while limit is not None and room is not None and len(prompt) > limit:
+            kept = fit_prompt(self._renderer.adapted(messages), self._length_of, room)
+            prompt = self._encode(self._renderer.unchecked_prompt(kept))
+            # Sampled ids can take more tokens than their text does.
+            room = min(room - 1, limit - (len(prompt) - len(prompt.canonical)))
+        return prompt
+
+    def keep(self, prompt: EncodedPrompt) -> None:
+        self._last = prompt
+
+    def add_reply(self, prompt: EncodedPrompt, reply: list[int], messages: list[Message], ending: str) -> None:
+        self._last = replace(prompt, reply=reply)
+
+    def _length_of(self, messages: list[Message]) -> int:
+        text = self._renderer.unchecked_prompt(messages)
+        return len(self._encoder.encode(text, literal_of(text)))
+
+    def _encode(self, text: str) -> EncodedPrompt:
+        last = self._last
+        position, count = self._unchanged(text)
+        tail = self._encoder.encode(text[position:], shifted(literal_of(text), position), continues=position > 0)
+        if count and tail[0] != last.canonical[count]:
+            count, tail = 0, self._encoder.encode(text, literal_of(text))
+        canonical = last.canonical[:count]
+        canonical += tail
+        if not last.patches and not last.reply:
+            return EncodedPrompt(text, canonical)
+        settled = bisect_right(last.patches, count, key=lambda patch: patch.end)
+        moved = last.patches[settled:]
+        start = min(count, moved[0].start) if moved else count
+        before = patched(last.canonical, moved, start) + last.reply
+        found = self._aligner.patches(before, canonical[start:], start, lambda: bool(moved) or self._is_odd(last.reply))
+        return EncodedPrompt(text, canonical, last.patches[:settled] + found)
+
+    def _is_odd(self, reply: list[int]) -> bool:
+        """Whether the model spelled its text in other tokens than the encoder would."""
+        text = self._tokenizer.decode(reply, clean_up_tokenization_spaces=False)
+        return reply not in (self._encoder.encode(text, continues=True), self._encoder.encode(text))
+
+    def _unchanged(self, text: str) -> tuple[int, int]:
+        """The place of the last control token that `text` shares with the last prompt, in characters and in ids.
+
+        Nothing before a control token depends on what comes after it, so the ids up to there can stay.
+        """
+        old, ids = self._last.text, self._last.canonical
+        literal = literal_of(old)
+        shared = len(old) if text.startswith(old) else common_length(old, text)
+        if differing := set(literal).symmetric_difference(literal_of(text)):
+            shared = min(shared, min(differing)[0])
+        position = len(old)
+        for count in range(len(ids) - 1, 0, -1):
+            if token := self._cut_points.get(ids[count]):
+                position = old.rfind(token, 0, position)
+                while any(start <= position < end for start, end in literal):
+                    position = old.rfind(token, 0, position)
+                if position < 0:
+                    break
+                if position + len(token) <= shared:
+                    return position, count
+        return 0, 0
