@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from chat_templating.errors import ChatTemplateError
 from chat_templating.formats.catalog import Format, get_format
 
 _NEW_EOS = "<|eos|>"
@@ -11,14 +12,17 @@ _NEW_PAD = "<|pad|>"
 def use_format(tok: Any, name: str, model: Any = None) -> None:
     """Give `tok`, and `model` if passed, the built-in format `name`. A second call changes nothing."""
     chosen = get_format(name)
+    if model is not None and not hasattr(model, "resize_token_embeddings"):
+        raise ChatTemplateError(f"`model` must be a loaded transformers model, not a {type(model).__name__}.")
     former_eos = tok.eos_token
     _add_control_tokens(tok, chosen.control_tokens)
     _set_eos(tok, chosen)
     _set_pad(tok, former_eos)
     tok.chat_template = chosen.source
     if model is not None:
-        _grow_embeddings(model, max(tok.get_vocab().values()) + 1)
-        _set_stops(model, tok, chosen)
+        stop = tok.convert_tokens_to_ids(chosen.end_of_turn or tok.eos_token)
+        _grow_embeddings(model, max(tok.get_vocab().values()) + 1, stop)
+        _set_stops(model, tok, stop)
 
 
 def _add_control_tokens(tok: Any, tokens: tuple[str, ...]) -> None:
@@ -45,18 +49,35 @@ def _set_pad(tok: Any, former_eos: str | None) -> None:
         tok.pad_token = pad
 
 
-def _grow_embeddings(model: Any, size: int) -> None:
+def _grow_embeddings(model: Any, size: int, stop: int) -> None:
     # Many checkpoints have spare rows, which stay.
-    if model.get_input_embeddings().num_embeddings < size:
-        model.resize_token_embeddings(size)
+    rows = model.get_input_embeddings().num_embeddings
+    if rows >= size:
+        return
+    model.resize_token_embeddings(size)
+    former_stops = _as_list(getattr(model.config.get_text_config(), "eos_token_id", None))
+    known_stops = [index for index in former_stops if index < rows]
+    if stop >= rows and known_stops:
+        # New rows start at the mean, from where a model takes long to learn to stop. It already knows its old EOS.
+        _copy_row(model, known_stops[0], stop)
 
 
-def _set_stops(model: Any, tok: Any, chosen: Format) -> None:
+def _copy_row(model: Any, source: int, target: int) -> None:
+    for layer in (model.get_input_embeddings(), model.get_output_embeddings()):
+        for parameter in (getattr(layer, "weight", None), getattr(layer, "bias", None)):
+            # A parameter that is sharded across processes has no rows here.
+            if parameter is not None and target < len(parameter):
+                parameter.data[target] = parameter.data[source]
+
+
+def _set_stops(model: Any, tok: Any, stop: int) -> None:
     config = model.config.get_text_config()
     config.eos_token_id, config.pad_token_id = tok.eos_token_id, tok.pad_token_id
     generation = getattr(model, "generation_config", None)
     if generation is not None:
-        earlier = generation.eos_token_id if isinstance(generation.eos_token_id, list) else [generation.eos_token_id]
-        stops = [tok.convert_tokens_to_ids(chosen.end_of_turn or tok.eos_token), tok.eos_token_id, *earlier]
-        generation.eos_token_id = [stop for stop in dict.fromkeys(stops) if stop is not None]
+        generation.eos_token_id = list(dict.fromkeys([stop, tok.eos_token_id, *_as_list(generation.eos_token_id)]))
         generation.pad_token_id = tok.pad_token_id
+
+
+def _as_list(ids: int | list[int] | None) -> list[int]:
+    return [] if ids is None else [ids] if isinstance(ids, int) else list(ids)

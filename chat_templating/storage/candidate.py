@@ -75,7 +75,9 @@ def from_source(source: Source, revision: str | None = None, **hub_options: Any)
 
 
 def from_tokenizer(tok: Any) -> Candidate:
-    templates = by_name(tok.chat_template or getattr(tok, "default_chat_template", None), "chat_template")
+    from chat_templating.encoding import templates_of
+
+    templates = by_name(templates_of(tok), "chat_template")
     if not templates:
         raise ChatTemplateError(
             "This tokenizer has no chat template. Give it one with `load_chat_template(source)` or `use_format(name)`."

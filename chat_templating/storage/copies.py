@@ -80,10 +80,10 @@ def find_copies(checkpoint: Checkpoint) -> dict[str, Templates]:
     return {place: templates for place, templates in copies.items() if templates}
 
 
-def warn_of(sentences: list[str]) -> None:
+def warn_of(sentences: list[str], stacklevel: int = 4) -> None:
+    """By default the warnings point past this function, its caller and the tokenizer's method, at the user's line."""
     for sentence in sentences:
-        # Past this function, its caller and the tokenizer's method lies the user's line.
-        warnings.warn(sentence, stacklevel=4)
+        warnings.warn(sentence, stacklevel=stacklevel)
 
 
 def _disagreements(copies: dict[str, Templates], checkpoint_name: str) -> list[str]:

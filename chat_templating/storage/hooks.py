@@ -11,6 +11,7 @@ from chat_templating.storage.checkpoint import PROCESSOR_TEMPLATE, Folder
 from chat_templating.storage.copies import (
     KEY,
     PROCESSOR_FILES,
+    StoredTemplates,
     Templates,
     as_attribute,
     by_name,
@@ -42,10 +43,10 @@ def after_load(tok: Any, name_or_path: str | os.PathLike[str], /, **options: Any
         if not templates:
             _fetch_processor_template(repo, options)
     if root.is_dir() and KEY not in options:
-        root /= options.get("subfolder") or ""
-        gguf_file = options.get("gguf_file")
-        stored = read_place(root / gguf_file) if gguf_file else read_checkpoint(Folder(root, name=str(name_or_path)))
-        warn_of(stored.disagreements)
+        stored = _read_loaded_files(
+            root / (options.get("subfolder") or ""), str(name_or_path), options.get("gguf_file")
+        )
+        warn_of(stored.disagreements, stacklevel=5)
         # transformers overlooks a processor's template, and named ones in a subfolder or a GGUF file.
         templates = stored.templates | templates
     tok.chat_template = as_attribute(templates)
@@ -77,6 +78,14 @@ def _tokenizer_templates(folder: Folder) -> Templates | None:
         return next((found for place, found in find_copies(folder).items() if place not in PROCESSOR_FILES), {})
     except ChatTemplateError:
         return None  # A damaged file is about to be written again.
+
+
+def _read_loaded_files(folder: Path, name: str, gguf_file: str | None) -> StoredTemplates:
+    try:
+        return read_place(folder / gguf_file) if gguf_file else read_checkpoint(Folder(folder, name=name))
+    except ChatTemplateError as error:
+        # The tokenizer has loaded, so the damage is in a copy that it does not use.
+        return StoredTemplates({}, disagreements=[f"A copy of the chat template cannot be read: {error}"])
 
 
 def _cached_repo(repo_id: str, options: dict[str, Any]) -> "HubRepo | None":

@@ -95,17 +95,26 @@ class HubRepo(Checkpoint):
     def _cache_options(self) -> dict[str, Any]:
         return {"cache_dir": self.cache_dir, "local_files_only": self.local_files_only}
 
+    def require_full_listing(self) -> None:
+        """Ask the Hub for the files. The cache holds only some, and a push would take the others for absent."""
+        with self.explaining_errors():
+            self._listing = self._list_on_hub()
+
     @cached_property
     def _listing(self) -> list[str]:
         with self.explaining_errors():
             if not self.local_files_only:
                 try:
-                    return self.api.list_repo_files(self.name, revision=self.commit)
+                    return self._list_on_hub()
                 except _UNREACHABLE:
                     pass
             if not self.snapshot.is_dir():
                 raise errors.LocalEntryNotFoundError("no snapshot")
             return Folder(self.snapshot).files()
+
+    def _list_on_hub(self) -> list[str]:
+        # `list_repo_files` would retry for half a minute on a machine with no network.
+        return [file.rfilename for file in self.api.model_info(self.name, revision=self.commit).siblings or ()]
 
     def _explain(self, error: Exception) -> ChatTemplateError:
         if isinstance(error, errors.GatedRepoError):
@@ -121,6 +130,8 @@ class HubRepo(Checkpoint):
             return UnknownRepoError(
                 f"The Hub cannot be reached or is switched off, and {self.name} is not in the cache."
             )
+        if isinstance(error, _UNREACHABLE):
+            return ChatTemplateError(self.redacted(f"The Hub cannot be reached: {error}"))
         if isinstance(error, errors.HfHubHTTPError) and error.response.status_code == 401:
             return ChatTemplateError(f"The Hub rejected the access token, which may have expired. {LOG_IN}")
         return ChatTemplateError(self.redacted(f"The Hub request for {self.name} failed: {str(error).strip()}"))

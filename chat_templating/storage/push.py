@@ -74,6 +74,7 @@ class Push:
 
 
 def plan_push(candidate: Candidate, repo: HubRepo, allow_missing_tokens: bool) -> Push:
+    repo.require_full_listing()
     changes = candidate.plan(repo, allow_missing_tokens)
     # Every reader finds the template in the config, so adding only its `.jinja` twin is not worth a commit.
     if all(file.endswith(".jinja") for file in changes) and not any(file.endswith(".jinja") for file in repo.files()):

@@ -1,9 +1,12 @@
 """Trying a template on sample chats before it is stored."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from chat_templating.errors import ChatTemplateError, LimitError, RenderError
+from chat_templating.errors import ChatTemplateError, LimitError, RefusedError, RenderError
 from chat_templating.storage.copies import DEFAULT, Templates
+
+if TYPE_CHECKING:
+    from chat_templating.template import ChatTemplate
 
 _CHAT = [
     {"role": "user", "content": "What is the capital of France?"},
@@ -52,7 +55,7 @@ def try_template(source: str, special_tokens: dict[str, str]) -> str:
     raise ChatTemplateError(f"It renders none of the sample chats. {outcomes[-1]}")
 
 
-def _outcome(template: Any, sample: dict[str, Any]) -> str | ChatTemplateError:
+def _outcome(template: "ChatTemplate", sample: dict[str, Any]) -> str | ChatTemplateError:
     """The sample's text, or else the mildest error."""
     errors = []
     for extra in _EXTRAS:
@@ -66,4 +69,4 @@ def _outcome(template: Any, sample: dict[str, Any]) -> str | ChatTemplateError:
 
 
 def _is_crash(outcome: str | ChatTemplateError) -> bool:
-    return isinstance(outcome, RenderError) and "The template failed" in str(outcome)
+    return isinstance(outcome, RenderError) and not isinstance(outcome, RefusedError)

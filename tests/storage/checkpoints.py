@@ -63,10 +63,12 @@ def write_gguf(path, chat_template, vocabulary_size=100, weight_bytes=128, **opt
     writer = gguf.GGUFWriter(path, "llama", **options)
     tokens = ["<unk>", "<s>", *(f"token{index}" for index in range(vocabulary_size - 3)), "</s>"]
     writer.add_description("long " * 1000)
+    writer.add_tokenizer_model("llama")
     writer.add_token_list(tokens)
-    writer.add_token_merges([f"{token} x" for token in tokens])
+    writer.add_token_types([1] * len(tokens))
+    # As many strings again as the vocabulary, where a real file has its merges.
+    writer.add_array("example.merges", [f"{token} x" for token in tokens])
     writer.add_token_scores([0.0] * len(tokens))
-    writer.add_array("example.nested", [[1, 2], [3]])
     writer.add_eos_token_id(len(tokens) - 1)
     writer.add_pad_token_id(len(tokens) - 1)
     writer.add_bos_token_id(1)

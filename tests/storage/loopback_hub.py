@@ -71,6 +71,10 @@ class Hub(ThreadingHTTPServer):
         return {path.split("/", 5)[5] for method, path in self.requests if method == "GET" and "/resolve/" in path}
 
 
+def hang_up():
+    raise ConnectionAbortedError
+
+
 def blob_id(content):
     return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
 
@@ -94,6 +98,8 @@ class Handler(BaseHTTPRequestHandler):
         self.server.requests.append((self.command, url.path))
         try:
             status, content, headers = self.route(url.path)
+        except ConnectionAbortedError:
+            return
         except Refusal as refusal:
             status, content, headers = refusal.reply
         content = content if isinstance(content, bytes) else json.dumps(content).encode()
@@ -138,6 +144,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def info(self, repo_id, revision):
         commit = self.find(repo_id, revision)
+        if revision == commit.sha:
+            self.server.before.pop("listing", lambda: None)()
         return 200, {"id": repo_id, "sha": commit.sha, "siblings": [{"rfilename": name} for name in commit.files]}, {}
 
     def entries(self, repo_id, revision):

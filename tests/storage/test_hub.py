@@ -4,6 +4,7 @@ from huggingface_hub import constants
 from chat_templating.errors import ChatTemplateError
 from chat_templating.storage import read_templates, resolve_commit
 from tests.storage.checkpoints import NEW, OLD, TOOL_USE, make_checkpoint
+from tests.storage.loopback_hub import hang_up
 
 REPO = "owner/model"
 
@@ -36,10 +37,17 @@ def test_revisions(repo):
 def test_a_commit_during_the_read_is_not_mixed_in(hub, repo):
     first = repo.at().sha
     changes = {"chat_template.jinja": NEW.encode(), "tokenizer_config.json": b'{"eos_token": "<new>"}'}
-    hub.before["tree"] = lambda: repo.commit(changes)
+    hub.before["listing"] = lambda: repo.commit(changes)
     stored = read_templates(REPO)
     assert (stored.templates["default"], stored.special_tokens, stored.commit) == (OLD, {"eos_token": "</s>"}, first)
     assert read_templates(REPO).templates["default"] == NEW
+
+
+def test_a_dropped_connection_reads_the_cache(hub, repo):
+    online = read_templates(REPO)
+    hub.before = {"info": hang_up, "listing": hang_up}
+    assert read_templates(REPO) == online
+    assert hub.before == {}
 
 
 def test_offline_mode_reads_the_cache(hub, repo, monkeypatch):
