@@ -1,7 +1,6 @@
 """One template on one tokenizer: messages to text, ids and masks."""
 
 from collections.abc import Sequence
-from datetime import datetime
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +15,7 @@ from chat_templating.template.control import PromptText
 from chat_templating.template.masks import check_train_on
 from chat_templating.template.probes import Message
 from chat_templating.template.request import Request, messages_of
+from chat_templating.template.requests import Requests
 
 
 def is_batch(conversation: Any) -> bool:
@@ -31,11 +31,7 @@ class ChatCodec:
         """`declared` is the tokenizer's `chat_control_tokens`."""
         self.template, self.encoder, self.special_tokens = template, encoder, special_tokens
         self.control_tokens = self._find_control_tokens(declared)
-        self._guard = template.guard_for(self.control_tokens)
-        self._options = {
-            name: token for name, token in special_tokens.items() if name in template.variables or name == "eos_token"
-        }
-        self._plain_requests: dict[tuple[Any, ...], Request] = {}
+        self.request = Requests(template, special_tokens, self.control_tokens).request
 
     def _find_control_tokens(self, declared: Sequence[str] | None) -> dict[str, int]:
         """The special tokens, and the other added tokens that the template writes."""
@@ -62,27 +58,6 @@ class ChatCodec:
         """A marker that is an ordinary entry of the vocabulary also stops generation."""
         ids = self.encoder.encode(text, continues=True)
         return ids[0] if len(ids) == 1 and self.encoder.token(ids[0]) == text and _is_marker(text) else None
-
-    def request(
-        self,
-        variables: dict[str, Any] | None = None,
-        tools: Any = None,
-        documents: Any = None,
-        add_generation_prompt: bool = False,
-        continue_final_message: bool | str = False,
-        allow_dropped: bool = False,
-        sanitize: bool = True,
-        now: datetime | None = None,
-    ) -> Request:
-        flags = (add_generation_prompt, continue_final_message, allow_dropped, sanitize)
-        is_plain = not variables and tools is None and documents is None and now is None
-        if is_plain and (request := self._plain_requests.get(flags)):
-            return request
-        options = self._options | variables if variables else self._options
-        request = Request(self.template, options, tools, documents, *flags[:3], self._guard if sanitize else None, now)
-        if is_plain and not isinstance(continue_final_message, str):
-            self._plain_requests[flags] = request
-        return request
 
     def texts(self, request: Request, conversation: Any) -> PromptText | list[PromptText]:
         if is_batch(conversation):

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from jinja2 import TemplateAssertionError, Undefined, nodes
 
+from chat_templating.engine.jsontext import JSON_OPTIONS
 from chat_templating.engine.limits import MAX_NESTING
 from chat_templating.engine.sandbox import SANDBOX
 from chat_templating.engine.writer import Scope, Writer
@@ -22,14 +23,14 @@ _SHORT = 64
 _COMPARISONS = {"eq": "==", "ne": "!=", "gt": ">", "gteq": ">=", "lt": "<", "lteq": "<=", "in": "in", "notin": "not in"}
 _GUARDED_OPERATORS = {"*": "multiply", "**": "power", "%": "modulo"}
 _TESTS = {
-    "defined": "(not isinstance({}, Undefined))",
-    "undefined": "isinstance({}, Undefined)",
+    "defined": "(type({}) is not Undefined)",
+    "undefined": "(type({}) is Undefined)",
     "none": "({} is None)",
     "true": "({} is True)",
     "false": "({} is False)",
     "string": "isinstance({}, str)",
     "mapping": "isinstance({}, dict)",
-    "boolean": "isinstance({}, bool)",
+    "boolean": "(type({}) is bool)",
 }
 _SAME_FOR_NONE_AND_UNDEFINED = frozenset({"true", "false", "string", "mapping", "boolean"})
 _MARKUP_FILTERS = frozenset({"safe", "escape", "e", "forceescape"})
@@ -69,8 +70,29 @@ def is_simple_call(node: nodes.Call | nodes.Filter | nodes.Test) -> bool:
     return not node.kwargs and node.dyn_args is None and node.dyn_kwargs is None
 
 
+def constant_key(node: nodes.Getattr | nodes.Getitem) -> str | None:
+    if isinstance(node, nodes.Getattr):
+        return node.attr
+    return node.arg.value if isinstance(node.arg, nodes.Const) and isinstance(node.arg.value, str) else None
+
+
+def is_plain_key(name: str) -> bool:
+    """Whether `x.name` and `x['name']` are the same for a dict. `x.items` finds the method, and `x['items']` the key."""
+    return not name.startswith("_") and name not in _DICT_ATTRIBUTES
+
+
 def _is_short_text(node: nodes.Node) -> bool:
     return isinstance(node, nodes.Const) and isinstance(node.value, str) and len(node.value) <= _SHORT
+
+
+def constant_json_options(node: nodes.Filter) -> tuple[Any, ...] | None:
+    """The arguments of `tojson`, if they are constants that cannot make its result much larger."""
+    given = {keyword.key: keyword.value for keyword in node.kwargs}
+    if node.args or node.dyn_args or node.dyn_kwargs or not given.keys() <= {"ensure_ascii", "indent", "sort_keys"}:
+        return None
+    if not all(isinstance(value, nodes.Const) and value.value in (None, *range(9)) for value in given.values()):
+        return None
+    return tuple(given[name].as_const() if name in given else default for name, default in JSON_OPTIONS.items())
 
 
 def _is_namespace_call(node: nodes.Node) -> bool:
@@ -82,6 +104,8 @@ class ExpressionCompiler:
         self.writer = writer
         # For each `loop` variable that needs no object: the names of its index and its list.
         self.inline_loops: dict[str, tuple[str, str]] = {}
+        # For each loop's item: the name that says whether it is a dict, and the names of the keys read ahead.
+        self.loop_items: dict[str, tuple[str, dict[str, str]]] = {}
         self.steps = 0
         self._depth = 0
         self._namespaces: set[str] = set()
@@ -202,7 +226,8 @@ class ExpressionCompiler:
     def visit_Add(self, node: nodes.Add, scope: Scope) -> Code:
         operands = [self.compile(operand, scope) for operand in chain(node)]
         if any(operand.kind is int for operand in operands[:2]):
-            return Code(f"({' + '.join(operand.source for operand in operands)})")
+            whole = all(operand.kind is int for operand in operands)
+            return Code(f"({' + '.join(operand.source for operand in operands)})", int if whole else None)
         return self.step(Code(f"add(run, ({', '.join(operand.source for operand in operands)}))"))
 
     def visit_BinExpr(self, node: nodes.BinExpr, scope: Scope) -> Code:
@@ -249,31 +274,36 @@ class ExpressionCompiler:
         if isinstance(node, nodes.Getattr) and owner in self.inline_loops:
             pattern, kind = LOOP_ATTRIBUTES[node.attr]
             return Code(pattern.format(*self.inline_loops[owner]), kind)
-        key: Any = node.attr if isinstance(node, nodes.Getattr) else node.arg
-        if isinstance(key, nodes.Const) and isinstance(key.value, str):
-            key = key.value
-        if isinstance(key, str):
-            return self._named_lookup(node, owner, key, lenient)
+        if (name := constant_key(node)) is not None:
+            return self._named_lookup(node, owner, name, lenient)
+        assert isinstance(node, nodes.Getitem)
+        key = node.arg
         if isinstance(key, nodes.Slice):
             bounds = ["" if bound is None else self.source(bound, scope) for bound in (key.start, key.stop, key.step)]
             return self.step(Code(f"{owner}[{':'.join(bounds)}]"))
-        if isinstance(key, nodes.Const) and key.value == 0 and type(key.value) is int:
-            first, name = self.hold(owner)
-            return Code(f"({name}[0] if type({first}) is list and {name} else get_item({name}, 0))")
-        return self.step(Code(f"get_item({owner}, {self.source(key, scope)})"))
+        (first, items), index = self.hold(owner), self.compile(key, scope)
+        if index.kind is not int:
+            return self.step(Code(f"get_item({owner}, {index.source})"))
+        second, at = self.hold(index.source)
+        within = f"(type({first}) is list) & ({second} is not None) and -len({items}) <= {at} < len({items})"
+        if isinstance(key, nodes.Const) and key.value == 0:
+            within = f"type({first}) is list and {items}"
+        return Code(f"({items}[{at}] if {within} else get_item({items}, {at}))")
 
     def _named_lookup(self, node: nodes.Getattr | nodes.Getitem, owner: str, name: str, lenient: bool) -> Code:
         key = self.writer.constant(name)
         general = "get_attribute" if isinstance(node, nodes.Getattr) else "get_item"
-        # `x.items` finds the method first, and `x['items']` the key first.
-        if name.startswith("_") or name in _DICT_ATTRIBUTES:
+        if not is_plain_key(name):
             return Code(f"{general}({owner}, {key})")
+        is_dict, read_ahead = self.loop_items.get(owner, ("", {}))
+        if name in read_ahead:
+            return Code(f"({read_ahead[name]} if {is_dict} else {general}({owner}, {key}))")
         first, held = self.hold(owner)
         absent = "" if lenient else ", " + self.writer.constant(Undefined(obj={}, name=name))
         if isinstance(node.node, nodes.Name) and node.node.name in self._namespaces:
             quick = f"{held}._attributes.get({key}{absent}) if type({first}) is Namespace"
         else:
-            quick = f"{held}.get({key}{absent}) if isinstance({first}, dict)"
+            quick = f"{held}.get({key}{absent}) if {is_dict or f'isinstance({first}, dict)'}"
         return Code(f"({quick} else {general}({held}, {key}))")
 
     def visit_Slice(self, node: nodes.Slice, scope: Scope) -> Code:
@@ -301,17 +331,31 @@ class ExpressionCompiler:
         else:
             subject = self.source(node.node, scope)
         name = self.writer.constant(node.name)
-        if is_simple_call(node) and not node.args:
-            if node.name in ("length", "count"):
-                return Code(f"len({subject})", int)
-            if node.name == "tojson":
-                return self.step(Code(f"tojson(run, {subject})", str))
-            if node.name in ("trim", "string"):
-                first, held = self.hold(subject)
-                quick = self._stripped(held, "strip()") if node.name == "trim" else held
-                general = f"apply_filter(run, {name}, ({held},), {{}})"
-                return self.step(Code(f"({quick} if {self.is_text(first)} else {general})"))
+        if code := self._common_filter(node, subject, name, scope):
+            return code
         return self.step(Code(f"apply_filter(run, {name}, {self.arguments(node, scope, subject)}, {scope.autoescape})"))
+
+    def _common_filter(self, node: nodes.Filter, subject: str, name: str, scope: Scope) -> Code | None:
+        if node.name == "tojson" and (options := constant_json_options(node)) is not None:
+            return self.step(Code(f"tojson(run, {subject}, {self.writer.constant(options)})", str))
+        if not is_simple_call(node):
+            return None
+        if node.name in ("default", "d"):
+            return Code(
+                f"{self.writer.constant(SANDBOX.filters['default'])}({subject}, *{self.tuple_of(node.args, scope)})"
+            )
+        if node.args:
+            return None
+        if node.name in ("length", "count"):
+            return Code(f"len({subject})", int)
+        first, held = self.hold(subject)
+        if node.name == "items":
+            quick, check = f"iter({held}.items())", f"isinstance({first}, dict)"
+        elif node.name in ("trim", "string"):
+            quick, check = self._stripped(held, "strip()") if node.name == "trim" else held, self.is_text(first)
+        else:
+            return None
+        return self.step(Code(f"({quick} if {check} else apply_filter(run, {name}, ({held},), {{}}))"))
 
     def _stripped(self, name: str, call: str) -> str:
         result = self.writer.temporary()

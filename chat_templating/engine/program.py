@@ -27,7 +27,7 @@ _RUNTIME: dict[str, Any] = {
     **{
         item.__name__: item
         for item in (
-            *(bool, dict, enumerate, isinstance, len, list, str, type, monotonic, LoopContext, Undefined),
+            *(bool, dict, enumerate, isinstance, iter, len, list, str, type, monotonic, LoopContext, Undefined),
             *(calls.apply_filter, calls.apply_test, calls.call, calls.replace, calls.tojson, calls.write_call),
             *(objects.Macro, objects.Namespace, objects.namespace, TemplateRuntimeError),
             *(objects.attributes_of, objects.check_attribute_name),

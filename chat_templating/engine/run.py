@@ -110,11 +110,17 @@ class Run:
         """Where each part of `text` came from. Only for a run that was tracing."""
         return stretches_of(self.out)
 
-    def written_ids(self) -> set[int]:
-        """The `id` of each object that is certainly in the output in full, give or take trimming."""
-        written = set(map(id, self.out))
+    def written(self) -> list[Any]:
+        """Each object that is certainly in the output in full, give or take trimming, once for each time."""
+        written: list[Any] = self.out.copy()
+        ids = set(map(id, written))
         for made, sources in reversed(self.derivations):
-            # Python shares strings this short, so their identity proves nothing.
-            if id(made) in written and (len(made) > 1 or type(made) is not str):
-                written.update(map(id, sources))
+            if id(made) in ids and has_identity(made):
+                written += sources
+                ids.update(map(id, sources))
         return written
+
+
+def has_identity(text: str) -> bool:
+    """Python shares the shortest strings, so finding one in the output proves nothing."""
+    return len(text) > 1 or type(text) is not str

@@ -1,5 +1,6 @@
 """Jinja statements to the body of a Python function."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
@@ -7,12 +8,13 @@ from jinja2 import TemplateAssertionError, Undefined, nodes
 from jinja2.compiler import find_undeclared
 from jinja2.idtracking import Symbols
 
-from chat_templating.engine.expressions import LOOP_ATTRIBUTES, ExpressionCompiler, chain
+from chat_templating.engine.expressions import LOOP_ATTRIBUTES, ExpressionCompiler, chain, constant_key, is_plain_key
 from chat_templating.engine.limits import MAX_LOOP_NESTING
 from chat_templating.engine.writer import Scope, Writer
 from chat_templating.errors import LimitError
 
 _CHECK_TIME = "if monotonic() > run.deadline: run.check_time()"
+_OFTEN = 3
 
 
 def _loop_uses(node: nodes.Node) -> Iterator[str | None]:
@@ -46,20 +48,17 @@ class StatementCompiler:
         for child in node.nodes:
             self.writer.template_line = child.lineno
             if isinstance(child, nodes.TemplateData):
-                self._write([self.writer.constant(child.data)])
+                self.writer.output([self.writer.constant(child.data)])
             elif scope.autoescape:
                 value = self._assigned(self.expressions.source(child, scope))
-                self._write([f"(escaped if {scope.autoescape} else text)(run, {value})"])
+                self.writer.output([f"(escaped if {scope.autoescape} else text)(run, {value})"])
             elif isinstance(child, nodes.Add):
                 self._write_sum(child, scope)
             elif isinstance(child, nodes.Call) and isinstance(child.node, nodes.Name):
                 self._write_call(child, scope)
             else:
                 operands = child.nodes if isinstance(child, nodes.Concat) else [child]
-                self._write([self._as_text(operand, scope) for operand in operands])
-
-    def _write(self, pieces: list[str]) -> None:
-        self.writer.line(f"out.append({pieces[0]})" if len(pieces) == 1 else f"out.extend(({', '.join(pieces)}))")
+                self.writer.output([self._as_text(operand, scope) for operand in operands])
 
     def _assigned(self, source: str) -> str:
         if source.isidentifier():
@@ -77,23 +76,19 @@ class StatementCompiler:
 
     def _write_sum(self, node: nodes.Add, scope: Scope) -> None:
         """Write the operands of `+` one by one: that copies nothing, and leaves each input recognisable."""
-        names: list[str] = []
-        checks, constant = [], None
+        names, checks = [], []
         for operand in chain(node):
-            if isinstance(operand, nodes.Const) and isinstance(operand.value, str):
-                if constant is not None:
-                    names.pop()
-                constant = (constant or "") + operand.value
-                names.append(self.writer.constant(constant))
-                continue
-            code, constant = self.expressions.compile(operand, scope), None
+            code = self.expressions.compile(operand, scope)
             names.append(self._assigned(code.source))
             if code.kind is not str:
                 checks.append(self.expressions.is_text(names[-1]))
-        with self.writer.block(f"if {' and '.join(checks) or True}"):
-            self._write(names)
+        if not checks:
+            self.writer.output(names)
+            return
+        with self.writer.block(f"if {' and '.join(checks)}"):
+            self.writer.output(names)
         with self.writer.block("else"):
-            self._write([f"text(run, add(run, ({', '.join(names)},)))"])
+            self.writer.output([f"text(run, add(run, ({', '.join(names)},)))"])
 
     def _write_call(self, node: nodes.Call, scope: Scope, **extra: str) -> None:
         function = self.expressions.source(node.node, scope)
@@ -152,7 +147,9 @@ class StatementCompiler:
         unfinished = self._assigned("(True)") if node.else_ else ""
         with self.writer.block(header), self.expressions.skippable():
             self._start_timed(inner)
+            self._read_ahead(node, target)
             self.compile(node.body, inner)
+            self.expressions.loop_items.pop(target, None)
             if unfinished:
                 # As in jinja2, `else` also runs when no pass reaches the end of the body.
                 self.writer.line(f"{unfinished} = False")
@@ -160,6 +157,26 @@ class StatementCompiler:
         if unfinished:
             with self.writer.block(f"if {unfinished}"), self.expressions.skippable():
                 self._scoped(node.else_, scope.inner(node, for_branch="else"))
+
+    def _read_ahead(self, node: nodes.For, item: str) -> None:
+        """Look up once the keys of the loop's item that the body reads often."""
+        if not isinstance(node.target, nodes.Name):
+            return
+        name, counts = node.target.name, Counter[str]()
+        for use in node.find_all((nodes.Name, nodes.Getattr, nodes.Getitem, nodes.Macro)):
+            if isinstance(use, (nodes.Name, nodes.Macro)):
+                if use.name == name and use is not node.target and getattr(use, "ctx", "store") != "load":
+                    return
+            elif isinstance(use.node, nodes.Name) and use.node.name == name and (key := constant_key(use)):
+                counts[key] += is_plain_key(key)
+        if counts.total() < _OFTEN:
+            return
+        is_dict, read_ahead = self._assigned(f"isinstance({item}, dict)"), {}
+        with self.writer.block(f"if {is_dict}"):
+            for key in [key for key, count in counts.most_common(2) if count >= _OFTEN]:
+                absent = self.writer.constant(Undefined(obj={}, name=key))
+                read_ahead[key] = self._assigned(f"{item}.get({self.writer.constant(key)}, {absent})")
+        self.expressions.loop_items[item] = (is_dict, read_ahead)
 
     def _filtered(self, node: nodes.For, scope: Scope, items: str) -> str:
         """A generator, because the filter may read a namespace that the loop's body changes."""
@@ -210,7 +227,7 @@ class StatementCompiler:
         self.writer.line(f"{self._target(node.target, scope)} = {value}")
 
     def visit_FilterBlock(self, node: nodes.FilterBlock, scope: Scope) -> None:
-        self._write([f"text(run, {self._captured(node, scope)})"])
+        self.writer.output([f"text(run, {self._captured(node, scope)})"])
 
     def _captured(self, node: nodes.AssignBlock | nodes.FilterBlock, scope: Scope) -> str:
         mark = self._assigned("len(out)")
@@ -243,7 +260,9 @@ class StatementCompiler:
         symbols = Symbols(scope.symbols if node.scoped else self.root.symbols, level=scope.symbols.level + 1)
         symbols.analyze_node(node)
         if node.required:
-            self.writer.line(f"raise TemplateRuntimeError({self.writer.constant(f'Required block {node.name!r} not found')})")
+            self.writer.line(
+                f"raise TemplateRuntimeError({self.writer.constant(f'Required block {node.name!r} not found')})"
+            )
         self._scoped(node.body, Scope(symbols, loops=scope.loops, capture=scope.capture))
 
     def visit_ScopedEvalContextModifier(self, node: nodes.ScopedEvalContextModifier, scope: Scope) -> None:
@@ -288,6 +307,8 @@ class StatementCompiler:
         return f"Macro({function}, {self.writer.constant(signature)})"
 
     def visit_Include(self, node: nodes.Node, scope: Scope) -> None:
-        self.writer.line("raise TemplateRuntimeError('A chat template cannot include, import or extend another template')")
+        self.writer.line(
+            "raise TemplateRuntimeError('A chat template cannot include, import or extend another template')"
+        )
 
     visit_Import = visit_FromImport = visit_Extends = visit_Include

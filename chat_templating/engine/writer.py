@@ -15,6 +15,9 @@ from jinja2.idtracking import VAR_LOAD_ALIAS, VAR_LOAD_RESOLVE, VAR_LOAD_UNDEFIN
 
 from chat_templating.engine.sandbox import SANDBOX
 
+# Joining stops here, so that compiling stays linear.
+_LONG_TEXT = 1000
+
 
 @dataclass(frozen=True)
 class Scope:
@@ -42,6 +45,7 @@ class Writer:
         self.names_read: set[str] = set()
         self.template_line = 1
         self._indent = 0
+        self._last_output: tuple[int, int, list[str]] = (-1, 0, [])
         self._numbers = count()
         self._strings: dict[str, str] = {}
         self._variables: dict[str, str] = {}
@@ -49,6 +53,25 @@ class Writer:
     def line(self, source: str) -> None:
         self.lines.append(" " * self._indent + source)
         self.template_lines.append(self.template_line)
+
+    def output(self, pieces: list[str]) -> None:
+        """Write expressions to the output. Constant text joins that before it, also across statements."""
+        if self._last_output[:2] == (len(self.lines), self._indent) and self._is_text(pieces[0]):
+            pieces = self._last_output[2] + pieces
+            self.lines.pop()
+            self.template_lines.pop()
+        merged: list[str] = []
+        for piece in pieces:
+            if merged and self._is_text(merged[-1]) and self._is_text(piece):
+                piece = self.constant(self.constants[merged[-1]] + self.constants[piece])
+                merged.pop()
+            merged.append(piece)
+        self.line(f"out.append({merged[0]})" if len(merged) == 1 else f"out.extend(({', '.join(merged)}))")
+        is_constant = len(merged) == 1 and self._is_text(merged[0])
+        self._last_output = (len(self.lines) if is_constant else -1, self._indent, merged)
+
+    def _is_text(self, source: str) -> bool:
+        return type(self.constants.get(source)) is str and len(self.constants[source]) < _LONG_TEXT
 
     @contextmanager
     def block(self, header: str) -> Iterator[None]:

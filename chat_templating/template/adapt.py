@@ -16,9 +16,10 @@ from chat_templating.template.tools import drop_nulls
 REASONING_FIELDS = ("reasoning_content", "thinking", "reasoning")
 # Shorter strings may be one object in several places, such as a text and a role.
 _SHORT = 12
+_LABELLED = frozenset({"role", "content", "name", "tool_call_id"})
 _CORE_FIELDS = frozenset({"role", "content", "tool_calls", *REASONING_FIELDS})
 # Stands for input whose presence in the output only tracing can show.
-_UNPROVABLE = object()
+_UNPROVABLE: frozenset[str] = frozenset()
 
 
 def _own(text: str) -> str:
@@ -29,39 +30,71 @@ def _own(text: str) -> str:
 class Chat:
     """Adapted messages, one for each that was given."""
 
-    __slots__ = (
-        "_allow_dropped",
-        "_given",
-        "_profile",
-        "arguments",
-        "has_invented_role",
-        "messages",
-        "others",
-        "texts",
-    )
+    __slots__ = ("_allow_dropped", "_given", "_profile", "has_invented_role", "messages", "needed", "others")
 
     def __init__(self, given: Sequence[Any], profile: Profile, allow_dropped: bool) -> None:
-        self._given, self._profile, self._allow_dropped = given, profile, allow_dropped
+        self._given = given
+        self._profile = profile
+        self._allow_dropped = allow_dropped
         self.messages: list[Message] = []
-        # What must reach the output: strings, and the other objects (mostly the arguments of calls).
-        self.texts: list[str] = []
-        self.arguments: list[Any] = []
+        # The texts, and the names and arguments of calls, that must reach the output, in order.
+        self.needed: list[Any] = []
         # Every other string in the messages.
         self.others: list[str] = []
         # Templates build markers from the role, so an invented one can spell a control token.
         self.has_invented_role = False
-        messages, texts, text_roles = self.messages, self.texts, profile.text_roles
+        messages, needed, text_roles = self.messages, self.needed, profile.text_roles
         for message in given:
-            if type(message) is dict and len(message) == 2:
-                role, content = message.get("role"), message.get("content")
-                if type(content) is str and type(role) is str and role in text_roles:
+            if type(message) is dict:
+                role = message.get("role")
+                content = message.get("content")
+                if (
+                    type(content) is str
+                    and type(role) is str
+                    and role in text_roles
+                    and (len(message) == 2 or self._has_usual_fields(message))
+                ):
                     if len(content) < _SHORT:
                         message = message.copy()
                         content = message["content"] = _own(content)
-                    texts.append(content)
+                    needed.append(content)
+                    messages.append(message)
+                    continue
+                if len(message) == 3 and self._has_usual_call(message, role, content):
                     messages.append(message)
                     continue
             messages.append(self._adapt(message))
+
+    def _has_usual_fields(self, message: Message) -> bool:
+        """Whether the message's other fields are labels, as on a tool's result, and need no adapting."""
+        if "tool_calls" in message or not _LABELLED.issuperset(message):
+            return False
+        name, call_id = message.get("name", ""), message.get("tool_call_id", "")
+        if type(name) is not str or type(call_id) is not str:
+            return False
+        self.others += (name, call_id)
+        return True
+
+    def _has_usual_call(self, message: Message, role: Any, content: Any) -> bool:
+        """Whether the message is one call in transformers' shape, and the template reads that shape."""
+        calls = message.get("tool_calls")
+        if type(calls) is not list or len(calls) != 1 or type(call := calls[0]) is not dict or type(content) is not str:
+            return False
+        function, call_id = call.get("function"), call.get("id", "")
+        if type(function) is not dict or len(function) != 2 or len(call) != 2 + ("id" in call):
+            return False
+        name, arguments = function.get("name"), function.get("arguments")
+        if not (type(name) is type(call_id) is type(role) is type(call.get("type")) is str and type(arguments) is dict):
+            return False
+        if role != "assistant" or call["type"] != "function" or len(name) < 2 or not self._profile.reads_usual_calls:
+            return False
+        if not arguments or 0 < len(content) < _SHORT or not collect_strings(arguments, self.others):
+            return False
+        if self._is_from_arrow():
+            return False
+        self.others.append(call_id)
+        self.needed += (content, name, arguments) if content else (name, arguments)
+        return True
 
     @property
     def _path(self) -> str:
@@ -83,12 +116,14 @@ class Chat:
             self._adapt_other_fields(message)
         if "reasoning_content" in message or "thinking" in message or "reasoning" in message:
             self._adapt_reasoning(message)
-        if "tool_calls" in message and self._adapt_calls(message):
-            return message
-        if "content" not in message:
-            self._supply_content(message, given)
-        if "content" in message:
-            self._require_content(message, role)
+        calls = self._calls_of(message) if "tool_calls" in message else None
+        if not calls or not self._settle_blank_content(message):
+            if "content" not in message:
+                self._supply_content(message, given)
+            if "content" in message:
+                self._require_content(message, role)
+        if calls:
+            message["tool_calls"] = [self._adapt_call(call, index) for index, call in enumerate(calls)]
         return message
 
     def _as_dict(self, given: Any) -> Message:
@@ -140,7 +175,7 @@ class Chat:
             message.setdefault("reasoning", reasoning)
         if reasoning and len(self.messages) == len(self._given) - 1:
             is_provable = type(reasoning) is str and len(reasoning) >= _SHORT
-            self.arguments.append(reasoning if is_provable else _UNPROVABLE)
+            self.needed.append(reasoning if is_provable else _UNPROVABLE)
 
     def _supply_content(self, message: Message, given: Mapping[str, Any]) -> None:
         if "content" in given or "value" in given or "reasoning_content" in message or "tool_calls" in given:
@@ -153,26 +188,27 @@ class Chat:
         if type(content) is str:
             if len(content) < _SHORT:
                 content = _own(content)
-            self.texts.append(content)
+            self.needed.append(content)
             message["content"] = content if role in self._profile.text_roles else self._profile.content(role, content)
         elif type(content) is list and content and all(map(is_text_part, content)):
             message["content"] = [part | {"text": _own(part["text"])} for part in content]
-            self.texts += [part["text"] for part in message["content"]]
+            self.needed += [part["text"] for part in message["content"]]
             collect_strings(content, self.others)
         else:
             collect_strings(content, self.others)
-            self.arguments.append(_UNPROVABLE)
+            self.needed.append(_UNPROVABLE)
 
-    def _adapt_calls(self, message: Message) -> bool:
-        """Returns whether the calls are all that the message says."""
+    def _calls_of(self, message: Message) -> Sequence[Any]:
         calls = message["tool_calls"]
         if type(calls) is not list:
             calls = plain(calls)
             calls = calls if isinstance(calls, (list, tuple)) else calls_in(calls or [], f"{self._path}.tool_calls")
         if not calls:
             del message["tool_calls"]
-            return False
-        message["tool_calls"] = [self._adapt_call(call, index) for index, call in enumerate(calls)]
+        return calls
+
+    def _settle_blank_content(self, message: Message) -> bool:
+        """Beside calls, say "no text" as the template wants it. False if there is text."""
         content = message.get("content", ABSENT)
         if content is not ABSENT and content != "" and content != self._profile.content("assistant", ""):
             return False
@@ -196,9 +232,9 @@ class Chat:
         arguments = function.get("arguments")
         if type(arguments) not in self._profile.arguments_as or (type(arguments) is dict and self._is_from_arrow()):
             arguments = function["arguments"] = self._adapt_arguments(function, index)
-        self.texts.append(name)
+        self.needed.append(name)
         if arguments and arguments != "{}":
-            self.arguments.append(arguments)
+            self.needed.append(arguments if isinstance(arguments, (str, dict, list)) else _UNPROVABLE)
         if is_flat and (self._profile.accepts_flat_calls or self._profile.wants_flat_calls):
             return function
         call = {"id": function.pop("id")} if is_flat and "id" in function else {} if is_flat else without_nulls(call)

@@ -1,7 +1,7 @@
 """A compiled chat template, with what has been learned about it."""
 
 import functools
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from datetime import datetime
 from functools import cached_property
 from typing import Any
@@ -14,6 +14,7 @@ from chat_templating.template.frame import Frame
 from chat_templating.template.plain import plain
 from chat_templating.template.profile import Profile
 from chat_templating.template.request import Request
+from chat_templating.template.requests import Requests
 from chat_templating.template.spans import Rendering
 
 _MAX_REMEMBERED = 64
@@ -72,11 +73,11 @@ class ChatTemplate:
         now: datetime | None = None,
         **variables: Any,
     ) -> Request:
-        guard = None if sanitize_control_tokens is False else self._guard_without_tokens
         if chat_template_kwargs:
-            variables = chat_template_kwargs | variables
-        return Request(
-            self, variables, tools, documents, add_generation_prompt, continue_final_message, allow_dropped, guard, now
+            variables = {**chat_template_kwargs, **variables}
+        sanitize = sanitize_control_tokens is None or sanitize_control_tokens
+        return self._requests.request(
+            variables, tools, documents, add_generation_prompt, continue_final_message, allow_dropped, sanitize, now
         )
 
     @cached_property
@@ -88,11 +89,8 @@ class ChatTemplate:
         return DropFinder(self.program.constants.separators)
 
     @cached_property
-    def _guard_without_tokens(self) -> ControlGuard:
-        return self.guard_for(())
-
-    def guard_for(self, tokens: Collection[str]) -> ControlGuard:
-        return ControlGuard(tokens, self.literals, self.profile.result_markers)
+    def _requests(self) -> Requests:
+        return Requests(self, {}, ())
 
     def profile_under(self, variables: dict[str, Any]) -> Profile:
         """For a template that writes nothing unless it is given some variable of its own."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable
+from typing import Any
 
 from chat_templating.errors import ChatTemplateError
 from chat_templating.template.adapt import is_text_part
@@ -43,12 +44,12 @@ class ControlGuard:
         }
         self._pattern: re.Pattern[str] | None = None
 
-    def suspects(self, texts: list[str], rewritten: bool) -> bool:
-        """Quickly, and erring towards True: could these texts bring a control token into the prompt?"""
+    def suspects(self, texts: Iterable[Any], rewritten: bool) -> bool:
+        """Quickly, and erring towards True: could the strings among `texts` bring a control token into the prompt?"""
         for initial in self._screens:
             for text in texts:
                 # A template that takes text out of the middle can join two halves of a token.
-                if initial in text and (rewritten or self._screens[initial](text)):
+                if initial in text and isinstance(text, str) and (rewritten or self._screens[initial](text)):
                     return True
         return False
 

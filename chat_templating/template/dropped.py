@@ -4,55 +4,14 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from chat_templating.engine import Run
 from chat_templating.errors import DroppedInputError
 from chat_templating.template.adapt import is_text_part
 from chat_templating.template.markers import MARKER, any_of
 from chat_templating.template.spans import Origin, Range, Rendering
-from chat_templating.template.tools import function_of, main_text
+from chat_templating.template.tools import main_text
 
 _LISTED = 5
 _QUOTED_LENGTH = 40
-
-
-def proves_all_written(run: Run, needed: list[Any]) -> bool:
-    """The quick way: follow objects into the output by identity. False means only that tracing must decide."""
-    wanted = set(map(id, needed))
-    if len(wanted) != len(needed):
-        return False
-    if not run.derivations:
-        wanted.difference_update(map(id, run.out))
-        if not wanted:
-            return True
-    written = run.written_ids()
-    if wanted <= written:
-        return True
-    for made, sources in run.derivations:
-        if id(made) in written:
-            _add_contents(sources, written)
-    return all(_is_written(value, written) for value in needed)
-
-
-def _add_contents(values: Iterable[Any], written: set[int]) -> None:
-    for value in values:
-        if isinstance(value, (dict, list, tuple)):
-            items = [*value, *value.values()] if isinstance(value, dict) else value
-            written.update(map(id, items))
-            _add_contents(items, written)
-
-
-def _is_written(value: Any, written: set[int]) -> bool:
-    if id(value) in written:
-        return True
-    if type(value) is dict:
-        return all(id(key) in written and _is_written(item, written) for key, item in value.items())
-    if isinstance(value, dict):
-        # A tool's snapshot, which a template may put into its own words.
-        name = function_of(value).get("name")
-        return isinstance(name, str) and len(name) > 1 and id(name) in written
-    if type(value) is list:
-        return all(_is_written(item, written) for item in value)
-    return value is None or isinstance(value, (int, float))
 
 
 class DropFinder:

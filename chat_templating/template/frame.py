@@ -123,7 +123,10 @@ class Frame:
     @cached_property
     def ends(self) -> list[str]:
         """Each text that can end an assistant turn in a rendered chat."""
-        return list(dict.fromkeys(self._reply_end[0] + self._call_end))
+        # Where no end is written, the marker that opens every turn ends this one.
+        following = self.units.markers(after(self._history, ANSWER, FOLLOW_UP))
+        opener = [unit for unit in self.cue[:1] if self.generation_prompt and unit in following]
+        return list(dict.fromkeys(self._reply_end[0] + self._call_end + opener))
 
     @cached_property
     def call_closer(self) -> str:

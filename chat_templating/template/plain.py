@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from chat_templating.engine import FrozenDict
 from chat_templating.errors import ChatTemplateError
 
 _SCALARS = frozenset({int, float, bool, type(None)})
@@ -40,7 +41,7 @@ def plain(value: Any, depth: int = 0) -> Any:
 def collect_strings(value: Any, strings: list[str], depth: int = 0) -> bool:
     """Add each string and key in `value` to `strings`. False, perhaps halfway, if `value` is not plain data."""
     kind = type(value)
-    if kind is dict:
+    if kind is dict or kind is FrozenDict:
         items = [*value, *value.values()]
     elif kind is list or kind is tuple:
         items = value

@@ -42,7 +42,7 @@ class Profile:
         self.empty: dict[str, Any] = {"tools": None, "documents": None}
         self.works = self._find_plain_chat()
         # The roles whose content can stay a string.
-        self.text_roles = frozenset(role for role in STANDARD_ROLES[:3] if not self._wants_parts(role))
+        self.text_roles = frozenset(role for role in STANDARD_ROLES if not self._wants_parts(role))
 
     def _find_plain_chat(self) -> bool:
         """Look for the least that the template needs to write a question."""
@@ -154,6 +154,11 @@ class Profile:
     def contents_beside_calls(self) -> list[Any]:
         """The ways to say "no text" beside a call, best first."""
         return [content for _, content in self._call_shapes] or [self.content("assistant", "")]
+
+    @cached_property
+    def reads_usual_calls(self) -> bool:
+        """Arguments as an object, beside an empty string."""
+        return dict in self.arguments_as and "" in self.contents_beside_calls and not self.wants_flat_calls
 
     def _writes_changed_call(self, change: Callable[[dict[str, Any]], dict[str, Any]]) -> bool:
         message = self.calling(VALUE)

@@ -11,13 +11,14 @@ from chat_templating.engine import Run
 from chat_templating.errors import ChatTemplateError, DroppedInputError, RenderError
 from chat_templating.template.adapt import Chat
 from chat_templating.template.control import ControlGuard, PromptText
-from chat_templating.template.dropped import dropped_error, proves_all_written, silent_messages
+from chat_templating.template.dropped import dropped_error, silent_messages
 from chat_templating.template.frame import Frame
 from chat_templating.template.masks import learned_ranges
 from chat_templating.template.options import check_option
-from chat_templating.template.plain import plain
+from chat_templating.template.plain import collect_strings, plain
 from chat_templating.template.prefill import Prefill
 from chat_templating.template.probes import TEXT, Message
+from chat_templating.template.proof import proves_written
 from chat_templating.template.spans import Origin, Range, Rendering, Tracer
 from chat_templating.template.tools import adapt_documents, adapt_tools, main_text
 
@@ -57,6 +58,7 @@ class Request:
         allow_dropped: bool = False,
         guard: ControlGuard | None = None,
         now: datetime | None = None,
+        serialized_tools: bytes | None = None,
     ) -> None:
         """`options` are the template's variables, special tokens among them. Without `guard`, tokens stay tokens."""
         if add_generation_prompt and continue_final_message:
@@ -81,21 +83,26 @@ class Request:
         self.is_prompt = bool(add_generation_prompt or continue_final_message)
         self.profile = template.profile if template.profile.works else template.profile_under(self.options)
         self.variables = {**self.profile.empty, **self.options, "add_generation_prompt": add_generation_prompt}
-        # The tools and documents that must reach the output, and all their text.
+        # The tools and documents that must reach the output, and their text if it may hold a control token.
         self._extras: list[Any] = []
         self._extra_texts: list[str] = []
+        self._suspects_extras = False
         if tools is not None or documents is not None:
-            self._add_extras(as_list(tools, "tools"), as_list(documents, "documents"))
+            self._add_extras(as_list(tools, "tools"), as_list(documents, "documents"), serialized_tools)
 
-    def _add_extras(self, tools: Sequence[Any], documents: Sequence[Any]) -> None:
-        strings: list[str] = []
+    def _add_extras(self, tools: Sequence[Any], documents: Sequence[Any], serialized: bytes | None) -> None:
         if tools:
-            self._extras += adapt_tools(tools, self.profile, strings)
+            self._extras = adapt_tools(tools, self.profile, serialized)
             self.variables["tools"] = self._extras.copy()
         if documents:
-            self.variables["documents"] = adapt_documents(documents, strings)
+            self.variables["documents"] = adapt_documents(documents)
             self._extras += map(main_text, self.variables["documents"])
-        self._extra_texts = ["\0".join(strings)]
+        # Serialized tools hold their text as it is, so one look there mostly saves the walk.
+        if self.guard and (
+            documents or not serialized or self.guard.suspects([serialized.decode(errors="replace")], True)
+        ):
+            collect_strings([self.variables["tools"], self.variables["documents"]], self._extra_texts)
+            self._suspects_extras = self.guard.suspects(self._extra_texts, False)
 
     def allowing_drops(self) -> "Request":
         lenient = copy(self)
@@ -113,8 +120,10 @@ class Request:
         chat = Chat(conversation, self.profile, self.allow_dropped)
         if not self.prefill:
             run = self._run(chat.messages, self.variables.copy(), False)
-            needed = chat.texts + chat.arguments + self._extras if chat.arguments or self._extras else chat.texts
-            if (self.allow_dropped or proves_all_written(run, needed)) and not self._is_suspect(chat, run):
+            is_whole = self.allow_dropped or (
+                proves_written(run, chat.needed) and (not self._extras or proves_written(run, self._extras))
+            )
+            if is_whole and not self._is_suspect(chat, run):
                 return run.text
         rendering = self._trace(chat)
         if not rendering.literal:
@@ -132,10 +141,14 @@ class Request:
         return learned_ranges(rendering, self.frame, train_on, marked, bool(self.prefill))
 
     def _is_suspect(self, chat: Chat, run: Run) -> bool:
-        if self.guard is None:
-            return False
-        texts = chat.texts + ["\0".join(chat.others)] if chat.others else chat.texts
-        return chat.has_invented_role or self.guard.suspects(texts + self._extra_texts, run.rewrote)
+        guard = self.guard
+        return guard is not None and (
+            guard.suspects(chat.needed, run.rewrote)
+            or chat.has_invented_role
+            or (bool(chat.others) and guard.suspects(["\0".join(chat.others)], run.rewrote))
+            or self._suspects_extras
+            or (run.rewrote and guard.suspects(self._extra_texts, True))
+        )
 
     def _run(self, messages: list[Message], variables: dict[str, Any], tracing: bool) -> Run:
         variables["messages"] = messages
@@ -173,7 +186,7 @@ class Request:
         if self._extras and not with_extras:
             # Tracing tools costs more than tracing most chats, so it waits for a reason.
             suspect = self.guard is not None and self.guard.suspects(self._extra_texts, run.rewrote)
-            if suspect or not (self.allow_dropped or proves_all_written(run, self._extras)):
+            if suspect or not (self.allow_dropped or proves_written(run, self._extras)):
                 rendering, run, origins = self._spans(messages, True, changes)
         if self.allow_dropped:
             return rendering, run, []

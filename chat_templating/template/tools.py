@@ -1,38 +1,47 @@
 """Tool schemas and documents as the template reads them."""
 
-import functools
 import inspect
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
 
 from chat_templating.engine import FrozenDict
 from chat_templating.errors import ChatTemplateError
-from chat_templating.template.plain import collect_strings, plain, plain_with_strings, without_nulls
+from chat_templating.template.plain import plain, without_nulls
 from chat_templating.template.profile import Profile
 
-_MAX_CACHED_BYTES = 8192
 # Under these keys of a JSON schema, null is a value rather than Arrow's padding.
 _NULLABLE_KEYS = frozenset({"default", "const", "example", "examples"})
-_serialize = msgspec.msgpack.Encoder().encode
+_MESSAGEPACK_NULL = b"\xc0"
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder().decode
 
 
-def adapt_tools(tools: Iterable[Any], profile: Profile, strings: list[str]) -> list[dict[str, Any]]:
-    """Snapshots of the schemas. Their text is added to `strings`."""
-    adapted = []
+def serialize(value: Any) -> bytes | None:
+    """All that `value` holds now, or None if it is not plain data. Far quicker than walking it in Python."""
+    try:
+        return _encode(value)
+    except (TypeError, ValueError, OverflowError, RecursionError):
+        return None
+
+
+def adapt_tools(tools: Sequence[Any], profile: Profile, serialized: bytes | None) -> list[dict[str, Any]]:
+    """Copies of the schemas that share nothing with the caller's. `serialized` is `serialize(tools)`."""
+    adapted: list[dict[str, Any]] = []
     shapes = profile.tool_shapes
-    for index, tool in enumerate(tools):
-        if type(tool) is not dict:
+    may_be_padded = serialized is None or _MESSAGEPACK_NULL in serialized
+    for index, tool in enumerate(tools if serialized is None else _decode(serialized)):
+        if serialized is None or type(tool) is not dict:
             tool = _as_schema(tool, f"tools[{index}]")
+        if may_be_padded and _is_padded(function_of(tool)):
+            tool = drop_nulls(tool)
         if type(tool.get("function")) is dict:
             if "nested" not in shapes:
                 tool = tool["function"]
         elif "flat" not in shapes and "parameters" in tool:
             tool = {"type": "function", "function": {key: value for key, value in tool.items() if key != "type"}}
-        schema, text = _snapshot(tool)
-        adapted.append(schema)
-        strings.append(text)
+        adapted.append(FrozenDict(tool))
     return adapted
 
 
@@ -52,29 +61,10 @@ def _as_schema(tool: Any, path: str) -> dict[str, Any]:
     return schema
 
 
-def _snapshot(tool: dict[str, Any]) -> tuple[FrozenDict, str]:
-    """Requests repeat their tools. The key is the whole content, so a schema changed in place is never stale."""
-    try:
-        serialized = _serialize(tool)
-    except (TypeError, ValueError, OverflowError, RecursionError):
-        return _freeze(plain(tool), has_nulls=True)
-    return _restore_cached(serialized) if len(serialized) <= _MAX_CACHED_BYTES else _restore(serialized)
-
-
-def _restore(serialized: bytes) -> tuple[FrozenDict, str]:
-    # 0xC0 is MessagePack's null.
-    return _freeze(msgspec.msgpack.decode(serialized), has_nulls=b"\xc0" in serialized)
-
-
-_restore_cached = functools.lru_cache(512)(_restore)
-
-
-def _freeze(tool: dict[str, Any], has_nulls: bool) -> tuple[FrozenDict, str]:
-    if has_nulls and _drop_nulls(tool, _NULLABLE_KEYS) != tool:
-        # Arrow gives each object the keys of all the others, `default` among them.
-        tool = _drop_nulls(tool, frozenset())
-    strings: list[str] = []
-    return FrozenDict(plain_with_strings(tool, strings)), "\0".join(strings)
+def _is_padded(function: dict[str, Any]) -> bool:
+    """Arrow gives each object the keys of all the others, and so puts null where no schema has it."""
+    described = {key: function[key] for key in ("description", "parameters") if key in function}
+    return _drop_nulls(described, _NULLABLE_KEYS) != described
 
 
 def _drop_nulls(value: Any, except_under: frozenset[str]) -> Any:
@@ -93,13 +83,12 @@ def drop_nulls(value: Any) -> Any:
     return _drop_nulls(value, frozenset())
 
 
-def adapt_documents(documents: Iterable[Any], strings: list[str]) -> list[dict[str, Any]]:
+def adapt_documents(documents: Iterable[Any]) -> list[dict[str, Any]]:
     adapted = []
     for index, document in enumerate(plain(list(documents))):
         if not isinstance(document, Mapping):
             raise ChatTemplateError(f"documents[{index}] must be a mapping, such as {{'title': ..., 'text': ...}}.")
         adapted.append(without_nulls(dict(document)))
-    collect_strings(adapted, strings)
     return adapted
 
 
