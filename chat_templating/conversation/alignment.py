@@ -1,7 +1,7 @@
 """Finding where sampled ids spell the same text as other ids, in other tokens."""
 
 import re
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
@@ -39,42 +39,33 @@ def patched(ids: list[int], patches: Sequence[Patch], start: int = 0) -> list[in
 class Aligner:
     """Compares tokens by their entries in the vocabulary, because decoded text is lossy and splits characters."""
 
-    def __init__(self, tokenizer: Any, control_ids: Container[int]) -> None:
+    def __init__(self, tokenizer: Any, control_ids: set[int]) -> None:
         self._tokenizer, self._control_ids = tokenizer, control_ids
         self._spellings: dict[int, bytes] = {}
 
-    def patches(self, old: list[int], new: list[int], offset: int, should_search: Callable[[], bool]) -> list[Patch]:
-        """What puts the tokens of `old` into `new`, which starts at `offset`.
+    def at_start(self, old: list[int], new: list[int], offset: int) -> tuple[list[Patch], int, int]:
+        """What puts the tokens of `old` into `new`, which starts at `offset`, as far as both start with the same text.
 
-        That is the text that both start with and, if it `should_search`, the text they share after a difference.
+        Also returns how many tokens of each that text takes.
         """
         skipped = common_length(old, new)
-        if skipped == len(old):
-            return []
-        old, offset = old[skipped:], offset + skipped
-        new, search = new[skipped:], should_search()
-        if not search and not self._start_alike(old, new):
-            return []
+        if skipped in (len(old), len(new)) or self._spelling(old[skipped])[0] != self._spelling(new[skipped])[0]:
+            return [], skipped, skipped
+        old, new = old[skipped:], new[skipped:]
         (old_text, old_edges), (new_text, new_edges) = self._spell(old), self._spell(new)
-        shared = common_length(old_text, new_text)
-        blocks = [_Block(0, 0, shared)]
-        if search and shared < len(old_text):
-            blocks += _shared_blocks(
-                old_text, new_text, max(edge for edge in old_edges if edge <= shared and edge in new_edges)
-            )
-        patches: list[Patch] = []
-        for block in blocks:
-            for (old_start, start), (old_end, end) in pairwise(_shared_edges(block, old_edges, new_edges)):
-                ids, replaced = old[old_start:old_end], new[start:end]
-                taken = patches and patches[-1].end > start + offset
-                # Text found by search may be a user's, so it neither gains nor loses a control token.
-                risky = block is not blocks[0] and any(token in self._control_ids for token in (*ids, *replaced))
-                if ids != replaced and not taken and not risky:
-                    patches.append(Patch(start + offset, end + offset, ids))
-        return patches
+        edges = list(_shared_edges(_Block(0, 0, common_length(old_text, new_text)), old_edges, new_edges))
+        return list(_differences(edges, old, new, offset + skipped)), skipped + edges[-1][0], skipped + edges[-1][1]
 
-    def _start_alike(self, old: list[int], new: list[int]) -> bool:
-        return bool(new) and self._spelling(old[0])[:1] == self._spelling(new[0])[:1]
+    def anywhere(self, old: list[int], new: list[int], offset: int) -> list[Patch]:
+        """As `at_start`, for all the text that both hold in the same order."""
+        (old_text, old_edges), (new_text, new_edges) = self._spell(old), self._spell(new)
+        return [
+            patch
+            for block in _shared_blocks(old_text, new_text)
+            for patch in _differences(_shared_edges(block, old_edges, new_edges), old, new, offset)
+            # A search can be wrong, so what it finds neither gains nor loses a control token.
+            if self._control_ids.isdisjoint([*patch.ids, *new[patch.start - offset : patch.end - offset]])
+        ]
 
     def _spell(self, ids: list[int]) -> tuple[bytes, dict[int, int]]:
         """The bytes of `ids`, and for each byte at which a token starts, the token's index."""
@@ -91,9 +82,9 @@ class Aligner:
         return self._spellings[token]
 
 
-def _shared_blocks(old: bytes, new: bytes, start: int) -> list[_Block]:
+def _shared_blocks(old: bytes, new: bytes) -> list[_Block]:
     # Read backwards, difflib prefers the later of two equal matches: reasoning, which templates drop, comes first.
-    old_words, new_words = (_WORD.findall(text, start)[::-1] for text in (old, new))
+    old_words, new_words = (_WORD.findall(text)[::-1] for text in (old, new))
     old_after, new_after = (list(accumulate(map(len, words), initial=0)) for words in (old_words, new_words))
     matches = SequenceMatcher(None, old_words, new_words).get_matching_blocks()[-2::-1]
     return [
@@ -107,3 +98,9 @@ def _shared_edges(block: _Block, old: dict[int, int], new: dict[int, int]) -> It
     for step in range(block.size + 1):
         if block.old_start + step in old and block.new_start + step in new:
             yield old[block.old_start + step], new[block.new_start + step]
+
+
+def _differences(edges: Iterable[tuple[int, int]], old: list[int], new: list[int], offset: int) -> Iterator[Patch]:
+    for (old_start, start), (old_end, end) in pairwise(edges):
+        if old[old_start:old_end] != new[start:end]:
+            yield Patch(start + offset, end + offset, old[old_start:old_end])

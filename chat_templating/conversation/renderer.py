@@ -53,6 +53,12 @@ class Renderer:
     def unchecked_prompt(self, messages: list[Message]) -> str:
         return self._lenient.text(messages)
 
+    def last_turn(self, messages: list[Message]) -> tuple[Rendering, Range | None]:
+        """The prompt, and the part of it that is its last reply."""
+        rendering = self._lenient.trace(messages)
+        ranges = learned_ranges(rendering, self.frame, "last", False, False)
+        return rendering, ranges[-1] if ranges else None
+
     def turn(self, messages: list[Message], index: int, *, prompt: bool) -> tuple[Rendering, Range]:
         """The rendered chat, and the part of it that a model writes for `messages[index]`, end of turn included."""
         rendering = (self._lenient if prompt else self._whole).trace(messages)

@@ -41,11 +41,11 @@ class RewrittenHistory:
         self._last = EncodedPrompt()
 
     def prompt(self, messages: list[Message], limit: int | None) -> EncodedPrompt:
-        prompt = self._encode(self._renderer.prompt(messages))
+        prompt = self._encode(self._renderer.prompt(messages), messages)
         room = limit
         while limit is not None and room is not None and len(prompt) > limit:
             kept = fit_prompt(self._renderer.adapted(messages), self._length_of, room)
-            prompt = self._encode(self._renderer.unchecked_prompt(kept))
+            prompt = self._encode(self._renderer.unchecked_prompt(kept), kept)
             # Sampled ids can take more tokens than their text does.
             room = min(room - 1, limit - (len(prompt) - len(prompt.canonical)))
         return prompt
@@ -60,7 +60,7 @@ class RewrittenHistory:
         text = self._renderer.unchecked_prompt(messages)
         return len(self._encoder.encode(text, literal_of(text)))
 
-    def _encode(self, text: str) -> EncodedPrompt:
+    def _encode(self, text: str, messages: list[Message]) -> EncodedPrompt:
         last = self._last
         position, count = self._unchanged(text)
         tail = self._encoder.encode(text[position:], shifted(literal_of(text), position), continues=position > 0)
@@ -68,14 +68,28 @@ class RewrittenHistory:
             count, tail = 0, self._encoder.encode(text, literal_of(text))
         canonical = last.canonical[:count]
         canonical += tail
-        if not last.patches and not last.reply:
-            return EncodedPrompt(text, canonical)
-        settled = bisect_right(last.patches, count, key=lambda patch: patch.end)
+        return EncodedPrompt(
+            text, canonical, self._patches(canonical, count, messages) if last.patches or last.reply else []
+        )
+
+    def _patches(self, canonical: list[int], unchanged: int, messages: list[Message]) -> list[Patch]:
+        """Carry the sampled ids over to a new prompt, whose first `unchanged` canonical ids are the last one's."""
+        last = self._last
+        settled = bisect_right(last.patches, unchanged, key=lambda patch: patch.end)
         moved = last.patches[settled:]
-        start = min(count, moved[0].start) if moved else count
-        before = patched(last.canonical, moved, start) + last.reply
-        found = self._aligner.patches(before, canonical[start:], start, lambda: bool(moved) or self._is_odd(last.reply))
-        return EncodedPrompt(text, canonical, last.patches[:settled] + found)
+        start = min(unchanged, moved[0].start) if moved else unchanged
+        old = patched(last.canonical, moved, start) + last.reply
+        found, old_used, new_used = self._aligner.at_start(old, canonical[start:], start)
+        if old_used < len(old) and (moved or self._is_odd(last.reply)):
+            # The template rewrote something. The search ends with the last reply, since a user may quote it.
+            start += new_used
+            found += self._aligner.anywhere(old[old_used:], canonical[start : self._replies_end(messages)], start)
+        return last.patches[:settled] + found
+
+    def _replies_end(self, messages: list[Message]) -> int:
+        """How many canonical ids the prompt has up to the end of its last reply."""
+        rendering, turn = self._renderer.last_turn(messages)
+        return len(self._encoder.encode(rendering.text[: turn[1]], rendering.literal)) if turn else 0
 
     def _is_odd(self, reply: list[int]) -> bool:
         """Whether the model spelled its text in other tokens than the encoder would."""

@@ -33,10 +33,10 @@ class ReplyFormat:
     def message(self, regions: Mapping[str, Any], tools: Sequence[Any] | None = None) -> dict[str, Any]:
         content, calls = regions.get("content", ""), Calls()
         if self._syntax and "calls" in regions:
-            opening, rest = regions["calls"]
+            space, opening, rest = regions["calls"]
             calls = self._syntax.read(opening + rest)
             content = content if content.strip() else ""
-            content += ("\n" if content and calls.text[:1].strip() else "") + calls.text
+            content += (space if content and calls.text[:1].strip() else "") + calls.text
         elif self.calls_problem and self._looks_like_call(content, tools):
             calls.invalid.append({"text": content, "error": self.calls_problem})
         message: dict[str, Any] = {"role": "assistant", "content": content}
@@ -95,7 +95,7 @@ class ReplyFormat:
             place = spacing(leading_space(beside_content[1]))
         else:
             place = spacing("\n") if syntax.distinctive else reply_start(self.layout)
-        return f"{place}(?P<opening>{syntax.trigger})"
+        return f"(?P<space>{place})(?P<opening>{syntax.trigger})"
 
     def _reads_back_calls(self) -> bool:
         from transformers.utils.chat_parsing import parse_response

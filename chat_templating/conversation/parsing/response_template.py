@@ -23,7 +23,7 @@ _NEWLINES = spacing("\n\n")
 
 
 def response_template(layout: Layout, calls_start: str | None) -> dict[str, Any]:
-    """The fields are content, reasoning_content, calls (their opening and the rest, as text), markup and end."""
+    """The fields are content, reasoning_content, calls (as text), and the markup and end, which are dropped."""
     stop = either(map(re.escape, sorted(layout.stops, key=len, reverse=True)))
     fields: dict[str, Any] = {
         "content": _JOINED,
@@ -44,11 +44,13 @@ def response_template(layout: Layout, calls_start: str | None) -> dict[str, Any]
             **_VERBATIM,
             "open_pattern": calls_start,
             "close_pattern": f"(?={stop})",
-            "transform": ["{opening}", "{content}"],
+            "transform": ["{space}", "{opening}", "{content}"],
         }
     # The end of any turn is an anchor too, so that no earlier turn is ever read as part of the reply.
     anchor = either([*map(loose, layout.anchors), stop])
-    return {"start_anchor_pattern": anchor + r"\s*", "fields": fields}
+    # A prefix with no anchor is all prompt, unless it is just the reasoning that the prompt opened.
+    opened = f"(?!{BLANKS}{loose(layout.reasoning.opening)})" if layout.reasoning else ""
+    return {"start_anchor_pattern": rf"\A{opened}(?!.*?{anchor}).*|{anchor}\s*", "fields": fields}
 
 
 def reply_start(layout: Layout) -> str:

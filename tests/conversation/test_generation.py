@@ -1,0 +1,204 @@
+"""Conversations with a model: SmolLM2 where the replies matter, and a tiny random one elsewhere."""
+
+import threading
+from contextlib import contextmanager
+
+import pytest
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM, GenerationConfig
+
+from chat_templating import ChatTemplateError
+from tests.conversation.helpers import encode, learned, template, tokenizer_for
+from tests.support import model, reference, wrapped
+
+QUESTIONS = ["What is the capital of France?", "And of Italy?", "Name a river there.", "Is it long?", "Thanks!"]
+
+
+@pytest.fixture
+def tok():
+    return tokenizer_for(template())
+
+
+def tiny_model(tok, kind="llama", **settings):
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 2, "num_key_value_heads": 2}
+    config = AutoConfig.for_model(
+        kind, vocab_size=len(tok), num_hidden_layers=2, eos_token_id=tok.eos_token_id, **sizes, **settings
+    )
+    return AutoModelForCausalLM.from_config(config).eval()
+
+
+def saying(ids):
+    """Options that make any model sample these ids."""
+    start = []
+
+    def force(input_ids, scores):
+        start[:] = start or [input_ids.shape[1]]
+        forced = torch.full_like(scores, -torch.inf)
+        forced[:, ids[input_ids.shape[1] - start[0]]] = 0
+        return forced
+
+    return {"logits_processor": [force]}
+
+
+@contextmanager
+def counting_inputs(net):
+    counts = []
+    hook = net.get_input_embeddings().register_forward_hook(lambda _, given, __: counts.append(given[0].shape[1]))
+    try:
+        yield counts
+    finally:
+        hook.remove()
+
+
+def test_five_turns_give_the_same_replies_with_the_cache_as_without():
+    chat, plain = wrapped().start_chat(model()), reference()
+    for turn, question in enumerate(QUESTIONS):
+        with counting_inputs(model()) as counts:
+            reply = chat.send(question, do_sample=False, max_new_tokens=12)
+        assert turn == 0 or counts[0] < 20
+        inputs = plain.apply_chat_template(chat.messages[:-1], add_generation_prompt=True, return_tensors="pt")
+        output = model().generate(**inputs, do_sample=False, max_new_tokens=12)
+        assert reply["content"] == plain.decode(output[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
+    assert chat.messages[1] == {"role": "assistant", "content": "The capital of France is Paris."}
+
+
+def test_a_stream_gives_the_content_in_whole_characters(tok):
+    chat = tok.start_chat(tiny_model(tok))
+    reply = encode(tok, "<think>\nHm.\n</think>\n\nIn 東京 🌊 it is < 3.<|im_end|>")
+    pieces = list(chat.stream("Hello", **saying(reply)))
+    assert len(pieces) > 5
+    assert "".join(pieces) == chat.messages[-1]["content"] == "In 東京 🌊 it is < 3."
+    assert chat.finish_reason == "stop"
+    both = list(chat.stream_pieces("Again", **saying(reply)))
+    assert "".join(text for field, text in both if field == "reasoning_content") == "Hm."
+    assert learned(chat.training_example()) == reply * 2
+
+
+@pytest.mark.parametrize("settings", [{}, {"kind": "mistral", "sliding_window": 8}])
+def test_the_cache_follows_edits(tok, settings):
+    net = tiny_model(tok, **settings)
+    chats = [tok.start_chat(net), tok.start_chat(net)]
+    for chat, use_cache in zip(chats, (True, False), strict=True):
+        for question in QUESTIONS[:3]:
+            chat.send(question, max_new_tokens=6, use_cache=use_cache)
+        del chat.messages[-1]
+        chat.send(max_new_tokens=6, use_cache=use_cache)
+        chat.messages[2]["content"] = "Something else"
+        chat.send("And?", max_new_tokens=6, use_cache=use_cache)
+    assert chats[0].training_example() == chats[1].training_example()
+
+
+def test_training_the_model_makes_the_cache_stale(tok):
+    net = tiny_model(tok)
+    chat, reply = tok.start_chat(net), encode(tok, "Hi<|im_end|>")
+    chat.send("Hello there " * 10, **saying(reply))
+    with counting_inputs(net) as cached:
+        chat.send("And?", **saying(reply))
+    with torch.no_grad():
+        net.model.norm.weight.mul_(2)
+    with counting_inputs(net) as stale:
+        chat.send("And?", **saying(reply))
+    assert cached[0] < 20
+    assert stale[0] == len(chat.training_example()["input_ids"]) - len(reply)
+
+
+def test_packed_examples_give_each_token_the_probability_it_was_sampled_with(tok):
+    net = tiny_model(tok)
+    chat = tok.start_chat(net)
+    for question in QUESTIONS[:2]:
+        chat.send(question, **saying(encode(tok, "<think>\nHm.\n</think>\n\nYes<|im_end|>")))
+    losses = [
+        net(**{name: torch.tensor([values]) for name, values in row.items()}, use_cache=False).loss.item()
+        for row in (chat.training_example(), *chat.training_examples())
+    ]
+    assert losses[0] == pytest.approx((losses[1] + losses[2]) / 2, abs=1e-5)
+
+
+@pytest.mark.parametrize("keep_history", [False, True])
+@pytest.mark.parametrize("error", [RuntimeError, KeyboardInterrupt])
+def test_a_failed_or_interrupted_turn_leaves_the_conversation_as_it_was(tok, error, keep_history):
+    net, threads = tiny_model(tok), threading.active_count()
+    chat, undisturbed = (tok.start_chat(net, keep_history=keep_history) for _ in range(2))
+    for each in (chat, undisturbed):
+        each.send("Hello", max_new_tokens=5)
+
+    def fail(input_ids, scores):
+        raise error
+
+    with pytest.raises(error):
+        chat.send("Lost", logits_processor=[fail])
+    with pytest.raises(error):
+        list(chat.stream("Lost", logits_processor=[fail]))
+    stream = chat.stream("Lost", **saying(encode(tok, "x") * 3000))
+    next(stream)
+    stream.close()
+    assert not [thread for thread in threading.enumerate()[threads:] if "generate" in thread.name]
+    assert chat.send("Again", max_new_tokens=5) == undisturbed.send("Again", max_new_tokens=5)
+    assert chat.training_example() == undisturbed.training_example()
+
+
+def test_a_stream_that_was_overtaken_is_not_kept(tok):
+    chat = tok.start_chat(tiny_model(tok))
+    stream = chat.stream("First", **saying(encode(tok, "A b<|im_end|>")))
+    next(stream)
+    chat.add("Second")
+    with pytest.raises(ChatTemplateError, match="changed"):
+        list(stream)
+    assert chat.messages == [{"role": "user", "content": "Second"}]
+
+
+def test_a_chat_goes_on_when_the_models_context_is_full(tok):
+    chat = tok.start_chat(tiny_model(tok, max_position_embeddings=96), system="Rules")
+    for turn in range(8):
+        chat.send(f"Turn {turn}", max_new_tokens=8)
+    chat.send("Last")
+    examples = chat.training_examples()
+    assert max(len(example["input_ids"]) for example in examples) <= 96
+    text = tok.decode(examples[-1]["input_ids"])
+    assert "Rules" in text and "Last" in text and "Turn 0" not in text
+    assert len(chat.messages) == 19
+
+
+def test_a_stop_that_is_no_token_ends_the_reply():
+    tok = tokenizer_for(
+        "{% for m in messages %}{{ '\\n' if not loop.first }}{{ m.role | title }}: {{ m.content }}{% endfor %}"
+        "{{ '\\nAssistant:' if add_generation_prompt }}"
+    )
+    chat = tok.start_chat(tiny_model(tok))
+    options = [saying(encode(tok, " Hello.\nUser: I am made up.")) for _ in range(2)]
+    assert chat.send("Hi", **options[0])["content"] == "Hello."
+    assert "".join(chat.stream("Hi", **options[1])) == "Hello."
+    assert "made" not in tok.decode(chat.training_example()["input_ids"])
+
+
+def test_the_options_of_generate_apply(tok):
+    net = tiny_model(tok)
+    net.generation_config.eos_token_id = encode(tok, "!")
+    chat, words = tok.start_chat(net), encode(tok, "a, b; c! d")
+    assert chat.send("Hi", **saying(words))["content"] == "a, b; c"
+    assert chat.send("Hi", **saying(words), eos_token_id=encode(tok, ";")[0])["content"] == "a, b"
+    assert (chat.send("Hi", **saying(words), stop_strings=",")["content"], chat.finish_reason) == ("a,", "stop")
+    assert chat.send("Hi", **saying(words), generation_config=GenerationConfig(max_new_tokens=1))["content"] == "a"
+    assert chat.finish_reason == "length"
+    chat.send("Hi", num_beams=2, max_new_tokens=3)
+    chat.send("Hi", do_sample=True, temperature=0.7, max_new_tokens=3)
+    chat.send("Hi", prompt_lookup_num_tokens=2, max_new_tokens=5)
+    assert len(chat.messages) == 14
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"max_new_token": 5}, "max_new_token"),
+        ({"max_new_tokens": 0}, "positive"),
+        ({"num_return_sequences": 2, "do_sample": True}, "one reply"),
+        ({"input_ids": [[1]]}, "itself"),
+        ({"num_beams": 2}, "Beam search"),
+    ],
+)
+def test_bad_options(tok, options, cause):
+    chat = tok.start_chat(tiny_model(tok))
+    with pytest.raises(ChatTemplateError, match=cause):
+        list(chat.stream("Hi", **options))
+    assert chat.messages == []
