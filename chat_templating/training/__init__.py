@@ -1,5 +1,28 @@
-"""Data sets to training rows. Importing this loads neither transformers, pyarrow nor datasets."""
+"""Data sets to training rows. Importing this loads neither transformers, pyarrow, datasets nor NumPy."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from chat_templating.training.encoder import RowEncoder
 from chat_templating.training.single_chat import read_chat
+from chat_templating.training.trl_support import masks_for_trl
 
-__all__ = ["read_chat"]
+if TYPE_CHECKING:
+    from chat_templating.training.prepared_file import load_prepared, read_record
+    from chat_templating.training.run import prepare
+    from chat_templating.training.summary import Summary
+
+__all__ = ["RowEncoder", "Summary", "load_prepared", "masks_for_trl", "prepare", "read_chat", "read_record"]
+
+_LOADED_ON_USE = {
+    "Summary": "summary",
+    "load_prepared": "prepared_file",
+    "prepare": "run",
+    "read_record": "prepared_file",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LOADED_ON_USE:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_LOADED_ON_USE[name]}"), name)

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from chat_templating.errors import ChatTemplateError
+from chat_templating.template.roles import standard_role
 
 Messages = list[Any]
 
@@ -15,6 +16,7 @@ _PAIR_FIELDS = (("chosen", "rejected"), ("preferred_output", "non_preferred_outp
 _PROMPT_FIELDS = ("instruction", "prompt", "question", "input")
 _REPLY_FIELDS = ("output", "completion", "response", "answer")
 _SYSTEM_FIELDS = ("system", "system_prompt")
+_MEDIA_FIELDS = frozenset(("image", "images", "video", "videos", "audio", "audios"))
 
 EXPECTED = (
     "Expected a list of messages, or an object with `messages`, `conversations`, `instruction` and `output`, "
@@ -30,6 +32,8 @@ class Example(NamedTuple):
     """The other whole chat of a preference pair, where `messages` is the chosen one."""
     arguments: dict[str, Any]
     """The row's `tools`, `documents` and `chat_template_kwargs`."""
+    media: str | None = None
+    """A column with images or the like that no part of a message stands for."""
 
 
 def read_example(row: Any, *, learn_prompt: bool = False) -> Example:
@@ -43,7 +47,7 @@ def read_example(row: Any, *, learn_prompt: bool = False) -> Example:
         fields |= _fields(fields.pop("input"))
     chats = _pair(fields, learn_prompt) or [_single(fields, row, learn_prompt)]
     chats = [_with_system(chat, fields) for chat in chats]
-    return Example(chats[0], chats[1] if len(chats) > 1 else None, _arguments(fields))
+    return Example(chats[0], chats[1] if len(chats) > 1 else None, _arguments(fields), _loose_media(fields, chats[0]))
 
 
 def is_unwanted(row: Any) -> bool:
@@ -78,9 +82,8 @@ def is_chat(value: Any) -> bool:
 
 
 def role_of(message: Mapping[str, Any]) -> str:
-    """The message's role, with the usual other names for the assistant read as "assistant"."""
-    role = str(message.get("role") or message.get("from")).strip().lower()
-    return "assistant" if role in ("gpt", "function_call", "model") else role
+    role = str(message.get("role") or message.get("from"))
+    return "assistant" if role in ("function_call", "tool_call") else standard_role(role)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -125,7 +128,7 @@ def _single(fields: dict[str, Any], row: Mapping[Any, Any], learn_prompt: bool) 
     if reply and (prompt := _prompt(fields, learn_prompt)):
         return prompt + _turns(fields[reply], reply, "assistant")
     chats = [name for name, value in fields.items() if is_chat(value)]
-    if len(chats) == 1 and chats[0] not in _PROMPT_FIELDS + _REPLY_FIELDS + sum(_PAIR_FIELDS, ()):
+    if len(chats) == 1 and chats[0] not in _PROMPT_FIELDS + _REPLY_FIELDS:
         return _messages(fields[chats[0]], f"`{chats[0]}`")
     names = [f"`{name}`" + (" (empty)" if value is None else "") for name, value in row.items()]
     raise ChatTemplateError(f"The row has {', '.join(names[:12]) or 'no fields'}. {EXPECTED}")
@@ -133,8 +136,11 @@ def _single(fields: dict[str, Any], row: Mapping[Any, Any], learn_prompt: bool) 
 
 def _pair(fields: dict[str, Any], learn_prompt: bool) -> list[Messages] | None:
     for names in _PAIR_FIELDS:
-        if names[0] not in fields or names[1] not in fields:
+        if names[0] not in fields and names[1] not in fields:
             continue
+        if names[0] not in fields or names[1] not in fields:
+            present, absent = names if names[0] in fields else reversed(names)
+            raise ChatTemplateError(f"The row has `{present}`, but no `{absent}`.")
         chosen, rejected = (_turns(fields[name], name, "assistant") for name in names)
         if role_of(chosen[0]) == "assistant":
             prompt = _prompt(fields, learn_prompt)
@@ -216,8 +222,10 @@ def _with_system(messages: Messages, fields: dict[str, Any]) -> Messages:
     if name is None or not (system := _text(fields[name], name)).strip():
         return messages
     first = messages[0]
-    if role_of(first) not in ("system", "developer"):
-        return [{"role": "system", "content": system}, *messages]
+    if role_of(first) != "system":
+        # The template layer tells by the first message whether Arrow has padded the chat with nulls.
+        padding = {field: None for field, value in first.items() if value is None}
+        return [padding | {"role": "system", "content": system}, *messages]
     if system != (first.get("content") or first.get("value")):
         raise ChatTemplateError(f"The row has both a system message and a different `{name}`. Keep one of them.")
     return messages
@@ -233,6 +241,19 @@ def _arguments(fields: dict[str, Any]) -> dict[str, Any]:
     if "functions" in arguments:
         arguments["tools"] = arguments.get("tools", []) + arguments.pop("functions")
     return arguments
+
+
+def _loose_media(fields: dict[str, Any], messages: Messages) -> str | None:
+    if _MEDIA_FIELDS.isdisjoint(fields) or any(map(_has_media_part, messages)):
+        return None
+    return next((name for name in fields if name in _MEDIA_FIELDS and fields[name] not in ("", "[]", [])), None)
+
+
+def _has_media_part(message: Mapping[str, Any]) -> bool:
+    parts = message.get("content")
+    return isinstance(parts, list) and any(
+        isinstance(part, Mapping) and str(part.get("type")).removesuffix("_url") in _MEDIA_FIELDS for part in parts
+    )
 
 
 def _without_nulls(variables: dict[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,85 @@
+"""Splitting CSV into rows, as spreadsheets and pandas save it."""
+
+import csv
+import itertools
+from collections.abc import Iterator
+from typing import Any, TextIO
+
+from chat_templating.errors import ChatTemplateError
+from chat_templating.training.batches import MAX_ROW_CHARACTERS, Cells, Unreadable
+from chat_templating.training.shapes import EXPECTED, field_name, is_chat, is_message, names_a_shape, structured
+
+_SEPARATORS = ",;\t|"
+_LINES_ABOVE_HEADER = 50
+
+
+def csv_rows(file: TextIO, name: str) -> Iterator[tuple[int, Cells | Unreadable]]:
+    """Each row with its first line. The header is the first line whose columns can hold a chat."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
+    lines = _bounded_lines(file, name)
+    header_line, header, separator, padded = _find_header(lines, name)
+    columns = [field_name(column) for column in header]
+    if repeated := {column for column in columns if column and columns.count(column) > 1}:
+        raise ChatTemplateError(f"{name}, line {header_line}: The header has `{min(repeated)}` twice.")
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=padded, strict=True)
+    line = header_line + 1
+    try:
+        for cells in reader:
+            # Files joined with `cat` repeat the header.
+            if any(cell.strip() for cell in cells) and not _repeats(columns, cells):
+                yield line, _row(columns, cells, separator)
+            line = header_line + reader.line_num + 1
+    except csv.Error as error:
+        raise ChatTemplateError(f"{name}, line {line}: Not valid CSV: {error}. Check the row's quotes.") from None
+
+
+def decode_cells(cells: Cells) -> dict[str, Any]:
+    """An empty cell is a missing value, and a cell that spells out messages is those messages."""
+    return {column: _decode_cell(text, column) for column, text in cells.values.items()}
+
+
+def _decode_cell(text: str, column: str) -> Any:
+    if text.startswith(("[", "{")) and ("role" in text or "from" in text):
+        try:
+            value = structured(text, column)
+        except ChatTemplateError:
+            return text
+        if is_chat(value) or (is_message(value) and ("content" in value or "value" in value)):
+            return value
+    return text if text.strip() else None
+
+
+def _bounded_lines(file: TextIO, name: str) -> Iterator[str]:
+    for number, line in enumerate(iter(lambda: file.readline(MAX_ROW_CHARACTERS + 1), ""), 1):
+        if len(line) > MAX_ROW_CHARACTERS:
+            raise ChatTemplateError(f"{name}, line {number}: A row may have {MAX_ROW_CHARACTERS:,} characters at most.")
+        yield line
+
+
+def _find_header(lines: Iterator[str], name: str) -> tuple[int, list[str], str, bool]:
+    """The header's line and cells, the separator, and whether the file puts spaces after separators."""
+    first = ""
+    for number, line in enumerate(itertools.islice(lines, _LINES_ABOVE_HEADER), 1):
+        first = first or line.strip()
+        for separator in _SEPARATORS:
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+            if names_a_shape(cells):
+                return number, cells, separator, line.count(f"{separator} ") >= max(1, len(cells) - 1)
+    raise ChatTemplateError(f"{name}: Found no header with known columns. The file starts {first[:80]!r}. {EXPECTED}")
+
+
+def _repeats(columns: list[str], cells: list[str]) -> bool:
+    return len(cells) == len(columns) and all(
+        cell.strip(" \ufeff").lower().replace(" ", "_") == column for cell, column in zip(cells, columns, strict=True)
+    )
+
+
+def _row(columns: list[str], cells: list[str], separator: str) -> Cells | Unreadable:
+    named = max(index for index, column in enumerate(columns) if column) + 1
+    if len(cells) < named or any(cell.strip() for cell in cells[named:]):
+        reason = (
+            f"The row has {len(cells)} cells, but the header has {named}. "
+            f"Text with a {separator!r} or a line break needs double quotes around it."
+        )
+        return Unreadable(reason, separator.join(cells))
+    return Cells({column: cell for column, cell in zip(columns, cells, strict=False) if column})

@@ -1,0 +1,151 @@
+"""`prepare`: reading, encoding and writing a whole data set."""
+
+import json
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, closing
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from chat_templating.encoding import templates_of
+from chat_templating.errors import ChatTemplateError, import_extra
+from chat_templating.storage.atomic import replacing
+from chat_templating.training.batches import BadRow, Batch
+from chat_templating.training.encoded_batch import EncodedBatch, encode_batch
+from chat_templating.training.encoder import RowEncoder
+from chat_templating.training.prepared_file import PreparedWriter, describe_run
+from chat_templating.training.sources import Source, list_sources, read_batches
+from chat_templating.training.summary import Summary
+from chat_templating.training.workers import default_workers, encode_here
+
+Results = Iterator[tuple[Batch, EncodedBatch]]
+Progress = Callable[[Summary, str, float | None], None]
+
+
+def prepare(
+    model: Any,
+    data: str | os.PathLike[str] | Iterable[Any],
+    output: str | os.PathLike[str],
+    *,
+    max_length: int | None = None,
+    train_on: str = "assistant",
+    per_turn: bool = False,
+    variables: Mapping[str, Any] | None = None,
+    allow_dropped: bool = False,
+    now: datetime | None = None,
+    skip_bad: bool = False,
+    encoding: str | None = None,
+    revision: str | None = None,
+    workers: int | None = None,
+    ray: bool | str = False,
+    on_progress: Progress | None = None,
+) -> Summary:
+    """Write `input_ids` and `labels` for every row of `data` to the Parquet file `output`, in input order.
+
+    `model` is a tokenizer, a Hub id or a folder. `data` is a file, a `datasets` data set, a list of either, or any
+    iterable of rows. A bad row raises `ChatTemplateError` and leaves `output` as it was, unless `skip_bad` sends it to
+    a side file. `ray` is True for a local Ray or the one already connected, or else a cluster's address.
+    `on_progress` gets the summary so far, the source being read, and the share of it done where that is known.
+    """
+    import_extra("pyarrow", "data")
+    sources, output = list_sources(data), Path(output)
+    _check_output(output, sources)
+    if workers is not None and workers < 1:
+        raise ChatTemplateError(f"The number of workers must be at least 1, not {workers}.")
+    tok = _tokenizer(model, revision)
+    encoder = RowEncoder(
+        tok,
+        max_length=max_length,
+        train_on=train_on,
+        per_turn=per_turn,
+        variables=variables,
+        allow_dropped=allow_dropped,
+        now=(now or datetime.now()) if _prints_the_date(tok) else None,  # One date, whichever worker renders a row.
+    )
+    batches = read_batches(sources, encoding)
+    if ray:
+        from chat_templating.training.on_ray import encode_on_ray
+
+        results = encode_on_ray(encoder, batches, None if ray is True else ray, workers)
+    else:
+        results = encode_here(encoder, batches, workers or default_workers())
+    with closing(results):
+        return _write(encoder, results, output, skip_bad, on_progress)
+
+
+def _tokenizer(model: Any, revision: str | None) -> Any:
+    if not isinstance(model, str | os.PathLike):
+        return model
+    from chat_templating.tokenizer import AutoChatTokenizer
+
+    return AutoChatTokenizer.from_pretrained(os.fspath(model), revision=revision)
+
+
+def _prints_the_date(tok: Any) -> bool:
+    return "strftime_now" in str(templates_of(tok))
+
+
+def _bad_rows_path(output: Path) -> Path:
+    return output.with_suffix(".bad.jsonl")
+
+
+def _check_output(output: Path, sources: list[Source]) -> None:
+    if output.is_dir() or output.suffix.lower() not in (".parquet", ".pq"):
+        raise ChatTemplateError(f"The output must be a file whose name ends in .parquet, not {output}.")
+    for written in filter(Path.exists, (output, _bad_rows_path(output))):
+        if any(isinstance(source, Path) and source.samefile(written) for source in sources):
+            raise ChatTemplateError(f"{written} is an input, and would be overwritten. Choose another output.")
+
+
+def _write(encoder: RowEncoder, results: Results, output: Path, skip_bad: bool, progress: Progress | None) -> Summary:
+    summary, record = Summary(str(output)), describe_run(encoder)
+    output.parent.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        bad_rows = _BadRows(_bad_rows_path(output), stack)
+        writer = stack.enter_context(closing(PreparedWriter(stack.enter_context(replacing(output)), record)))
+        for batch, encoded in results:
+            if writer.width and encoded.columns and len(encoded.columns) != writer.width:
+                encoded = encode_batch(encoder, batch, writer.width)  # Its worker could not know what came before.
+            if encoded.bad_rows and not skip_bad:
+                raise ChatTemplateError(f"{encoded.bad_rows[0]}\nTo set such rows aside, use --skip-bad.")
+            bad_rows.write(encoded.bad_rows)
+            if encoded.columns:
+                writer.write(encoded.columns)
+            summary.add(encoded)
+            if progress:
+                progress(summary, batch.source, batch.share_read)
+        if not summary.rows:
+            raise ChatTemplateError(_why_no_rows(summary, bad_rows.first))
+        writer.flush()
+    if bad_rows.first:
+        summary.bad_rows_file = str(bad_rows.path)
+    elif skip_bad:
+        bad_rows.path.unlink(missing_ok=True)  # An earlier run's list would pass for this one's.
+    return summary
+
+
+def _why_no_rows(summary: Summary, first_bad_row: BadRow | None) -> str:
+    if first_bad_row:
+        return f"No row is usable, so nothing was written. The first of {summary.rows_skipped:,}: {first_bad_row}"
+    if summary.rows_left_out:
+        return "Every row is marked `label: false`, so nothing was written."
+    return "The input has no rows, so nothing was written."
+
+
+class _BadRows:
+    """The side file. It is made when the first bad row comes, and takes its name when `stack` closes without error."""
+
+    def __init__(self, path: Path, stack: ExitStack) -> None:
+        self.path, self._stack = path, stack
+        self.first: BadRow | None = None
+
+    def write(self, rows: list[BadRow]) -> None:
+        for row in rows:
+            if self.first is None:
+                self.first = row
+                temporary = self._stack.enter_context(replacing(self.path))
+                # A lone surrogate becomes the escape that JSON has for it.
+                self._file = self._stack.enter_context(temporary.open("w", encoding="utf-8", errors="backslashreplace"))
+            entry = {"file": row.source, row.unit: row.number, "reason": row.reason, "data": row.row}
+            self._file.write(json.dumps(entry, ensure_ascii=False, default=str) + "\n")

@@ -1,0 +1,56 @@
+"""Rows, and ways to look at what came of them."""
+
+import json
+from itertools import groupby
+
+import pyarrow.parquet as pq
+
+from chat_templating.training.batches import JsonText, Unreadable
+from chat_templating.training.columns import rows_of
+from chat_templating.training.csv_rows import decode_cells
+from chat_templating.training.sources import list_sources, read_batches
+from tests.support import FIXTURES
+
+DATA = FIXTURES / "training"
+
+
+def user(text):
+    return {"role": "user", "content": text}
+
+
+def assistant(text, **fields):
+    return {"role": "assistant", "content": text, **fields}
+
+
+def numbered_chats(count):
+    return [{"messages": [user(f"Say {number}."), assistant(str(number))]} for number in range(count)]
+
+
+def write_lines(path, rows):
+    """Text is written as it is, and anything else as JSON."""
+    path.write_text("".join(f"{row if isinstance(row, str) else json.dumps(row)}\n" for row in rows), encoding="utf-8")
+    return path
+
+
+def written_rows(path):
+    return pq.read_table(path).to_pylist()
+
+
+def learned(tok, labels):
+    """The text of each run of learned tokens."""
+    return [tok.decode(list(run)) for is_learned, run in groupby(labels, lambda label: label != -100) if is_learned]
+
+
+def read(path, encoding=None):
+    """Each row of a file with its number."""
+    return [
+        (number, _value(row))
+        for batch in read_batches(list_sources(path), encoding)
+        for number, row in zip(batch.numbers, rows_of(batch.rows), strict=True)
+    ]
+
+
+def _value(row):
+    if isinstance(row, JsonText):
+        return json.loads(row.text)
+    return decode_cells(row) if isinstance(row, tuple) and not isinstance(row, Unreadable) else row

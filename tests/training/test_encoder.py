@@ -1,0 +1,135 @@
+import copy
+from datetime import datetime
+
+import pytest
+from datasets import Dataset
+from hypothesis import given
+from hypothesis import strategies as st
+
+from chat_templating.errors import ChatTemplateError
+from chat_templating.training import RowEncoder
+from tests.support import needs_corpus, reference, wrapped
+from tests.training.support import assistant, learned, numbered_chats, user
+
+TWO_TURNS = [user("One?"), assistant("Un."), user("Two?"), assistant("Deux.")]
+IMAGE = {"type": "image_url", "image_url": {"url": "cat.png"}}
+
+
+def learned_texts(row, tok=None, **options):
+    tok = tok or wrapped()
+    return [learned(tok, labels) for labels in RowEncoder(tok, **options)([row])["labels"]]
+
+
+@given(st.lists(st.text("abé 中\n.🙂", min_size=1), min_size=2, max_size=2))
+def test_every_shape_gives_the_ids_of_transformers(texts):
+    question, answer = f"Q{texts[0]}", texts[1]
+    chat = [user(question), assistant(answer)]
+    rows = [
+        chat,
+        {"messages": chat},
+        {"conversations": [{"from": "human", "value": question}, {"from": "gpt", "value": answer}]},
+        {"instruction": question, "input": "", "output": answer},
+        {"prompt": question, "completion": answer},
+    ]
+    columns = RowEncoder(wrapped())(rows)
+    assert columns["input_ids"] == [reference().apply_chat_template(chat)["input_ids"]] * len(rows)
+    assert columns["labels"] == columns["labels"][:1] * len(rows)
+
+
+@pytest.mark.parametrize(
+    ("row", "options", "expected"),
+    [
+        (TWO_TURNS, {}, [["Un.<|im_end|>", "Deux.<|im_end|>"]]),
+        (TWO_TURNS, {"train_on": "last"}, [["Deux.<|im_end|>"]]),
+        (TWO_TURNS, {"per_turn": True}, [["Un.<|im_end|>"], ["Deux.<|im_end|>"]]),
+        ([user("One?"), assistant("No.", weight=0), *TWO_TURNS[2:]], {"per_turn": True}, [["Deux.<|im_end|>"]]),
+        ([*TWO_TURNS[:3], assistant("No.", loss=False)], {"per_turn": True}, [["Un.<|im_end|>"]]),
+        ({"prompt": TWO_TURNS[:3], "completion": TWO_TURNS[3:]}, {}, [["Deux.<|im_end|>"]]),
+        ({"messages": TWO_TURNS, "label": False}, {}, []),
+    ],
+)
+def test_what_is_learned(row, options, expected):
+    assert learned_texts(row, **options) == expected
+
+
+def test_train_on_all_learns_the_prompt_too():
+    columns = RowEncoder(wrapped(), train_on="all")([{"prompt": TWO_TURNS[:3], "completion": "Deux."}])
+    assert columns["labels"] == columns["input_ids"]
+
+
+def test_a_pair_gives_two_sequences_that_learn_only_the_last_reply():
+    turns = [{"from": name, "value": text} for name, text in [("human", "One?"), ("gpt", "Un."), ("human", "Two?")]]
+    columns = RowEncoder(wrapped())([{"conversations": turns, "chosen": "Deux.", "rejected": "Trois."}])
+    assert learned(wrapped(), columns["labels"][0]) == ["Deux.<|im_end|>"]
+    assert learned(wrapped(), columns["rejected_labels"][0]) == ["Trois.<|im_end|>"]
+    rejected = reference().apply_chat_template([*TWO_TURNS[:3], assistant("Trois.")])
+    assert columns["rejected_input_ids"] == [rejected["input_ids"]]
+
+
+@needs_corpus
+def test_per_turn_keeps_the_reasoning_that_a_template_strips():
+    chat = [user("1?"), assistant("Un.", reasoning_content="First."), user("2?"), assistant("Deux.", thinking="Next.")]
+    assert "First." not in str(learned_texts(chat, wrapped("qwen3")))
+    assert learned_texts(chat, wrapped("qwen3"), per_turn=True) == [
+        ["<think>\nFirst.\n</think>\n\nUn.<|im_end|>"],
+        ["<think>\nNext.\n</think>\n\nDeux.<|im_end|>"],
+    ]
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_a_cut_is_the_tokenizers_own(side):
+    tok = copy.deepcopy(wrapped())
+    tok.truncation_side = side
+    expected = tok.apply_chat_template(TWO_TURNS, return_labels=True, truncation=True, max_length=40)
+    [row] = RowEncoder(tok, max_length=40).encode_row(TWO_TURNS)
+    assert row == ((expected["input_ids"], expected["labels"]), True)
+
+
+def test_a_rows_variables_win_over_the_shared_ones():
+    tok = copy.deepcopy(wrapped())
+    tok.chat_template = "{{ tone }} {{ size }} {{ strftime_now('%Y') }}\n" + tok.chat_template
+    encoder = RowEncoder(tok, variables={"tone": "calm", "size": "big"}, now=datetime(1999, 1, 1))
+    [ids] = encoder([{"messages": TWO_TURNS, "chat_template_kwargs": {"size": "small"}}])["input_ids"]
+    assert tok.decode(ids).startswith("calm small 1999\n")
+
+
+@pytest.mark.parametrize(
+    ("row", "options", "cause"),
+    [
+        ([user("Hi")], {}, "learn"),
+        ([user("Hi")], {"per_turn": True}, "learn"),
+        ([user("Hi"), assistant("No.", weight=0)], {}, "learn"),
+        (TWO_TURNS, {"max_length": 5}, "to 5 leaves nothing to learn"),
+        ([user([IMAGE]), assistant("A cat.")], {}, r"messages\[0\].content"),
+        ({"prompt": "<image> What?", "completion": "A cat.", "images": ["cat.png"]}, {}, "has `images`"),
+        ({"messages": TWO_TURNS, "tools": [{"name": "clock", "parameters": {}}]}, {}, "tools"),
+        ({"prompt": "Q", "chosen": "A", "rejected": "B"}, {"per_turn": True}, "cannot be split"),
+    ],
+)
+def test_bad_rows(row, options, cause):
+    with pytest.raises(ChatTemplateError, match=f"(?s)Row 1 of the batch: .*{cause}"):
+        RowEncoder(wrapped(), **options)([row])
+
+
+def test_dropping_can_be_allowed():
+    row = {"prompt": "What?", "completion": "A cat.", "image": "cat.png", "tools": [{"name": "clock"}]}
+    assert learned_texts(row, allow_dropped=True) == [["A cat.<|im_end|>"]]
+
+
+@pytest.mark.parametrize("options", [{"max_length": 0}, {"train_on": "user"}, {"per_turn": True, "train_on": "all"}])
+def test_bad_options(options):
+    with pytest.raises(ChatTemplateError, match=r"maximum length|train_on"):
+        RowEncoder(wrapped(), **options)
+
+
+@pytest.mark.parametrize("processes", [None, 2])
+def test_under_datasets_map(processes):
+    rows = [*numbered_chats(6), {"messages": [user("Q"), assistant("No.", weight=0), *TWO_TURNS[2:]]}]
+    dataset, encoder = Dataset.from_list(rows), RowEncoder(reference())
+    mapped = dataset.map(encoder, batched=True, batch_size=2, remove_columns=dataset.column_names, num_proc=processes)
+    assert mapped.to_dict() == encoder(rows)
+
+
+def test_map_without_batched_says_so():
+    with pytest.raises(ChatTemplateError, match="batched=True"):
+        Dataset.from_list([{"prompt": "Q", "completion": "A"}]).map(RowEncoder(wrapped()))
