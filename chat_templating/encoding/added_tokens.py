@@ -17,6 +17,7 @@ class AddedTokens:
     def __init__(self, by_id: Mapping[int, Any], has_normalizer: bool) -> None:
         self.by_id = dict(sorted(by_id.items()))
         self.ids = {token.content: token_id for token_id, token in self.by_id.items()}
+        self.special_ids = frozenset(token_id for token_id, token in by_id.items() if token.special)
         self._with_rules = {
             token.content: token for token in by_id.values() if token.lstrip or token.rstrip or token.single_word
         }
@@ -28,6 +29,14 @@ class AddedTokens:
     @cached_property
     def pattern(self) -> re.Pattern[str]:
         return re.compile(any_of(self.ids))
+
+    def cuts(self, text: str, literal: Sequence[Range]) -> tuple[list[int], list[int]]:
+        """The start of the text, then where each certain token ends: without, and with, the whitespace it takes."""
+        if not (literal or self._with_rules or self.uncertain):
+            ends = [0, *map(re.Match.end, self.pattern.finditer(text))]
+            return ends, ends
+        found = [token for token in self.find(text, literal) if token[3] not in self.uncertain]
+        return [0, *(token[1] for token in found)], [0, *(token[2] for token in found)]
 
     def find(self, text: str, literal: Sequence[Range] = ()) -> Iterator[tuple[int, int, int, int]]:
         """For each token outside `literal`: its start, its end, the end of the whitespace it takes, and its id."""

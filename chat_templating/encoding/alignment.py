@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 
 from chat_templating.encoding.encoder import Encoder
+from chat_templating.template.markers import common_start
 from chat_templating.template.spans import Range
 
 # A piece with more boundaries than this is encoded once with offsets, and not once more for each.
@@ -18,26 +19,32 @@ def encode_with_ranges(
     Text after an added token encodes alike whatever came before. So the text is cut there, just before each boundary,
     and only the short way from the cut to the boundary has to be counted.
     """
-    uncertain = encoder.added.uncertain
-    tokens = [(0, 0)] + [
-        (end, reach) for _, end, reach, id_ in encoder.added.find(text, literal) if id_ not in uncertain
-    ]
+    ends, reaches = encoder.added.cuts(text, literal)
     by_cut: dict[int, list[int]] = {0: []}
+    position = 0
     for bounds in ranges:
-        for position in bounds:
-            cut = tokens[bisect_right(tokens, (position, len(text))) - 1][1]
+        for bound in bounds:
+            position = max(position, bound)
+            cut = reaches[bisect_right(ends, position) - 1]
             by_cut.setdefault(cut, []).append(position - cut)
     ids: list[int] = []
+    # Starts and ends alternate. A token that straddles a boundary counts before an end, and not before a start.
     counts: list[int] = []
-    cuts = list(by_cut)
-    for cut, end in zip(cuts, [*cuts[1:], len(text)], strict=True):
-        piece = _Piece(encoder, text[cut:end], _within(literal, cut, end) if literal else (), cut > 0)
-        positions = by_cut[cut]
-        count = piece.count_by_offsets if len(positions) > _FEW else piece.count_by_encoding
+    cuts = [*by_cut, len(text)]
+    for at, positions in enumerate(by_cut.values()):
+        low, high = cuts[at], cuts[at + 1]
+        piece, own = text[low:high], _within(literal, low, high) if literal else ()
+        before = len(ids)
+        ids += encoder.encode_piece(piece, own, low > 0)
+        offsets = encoder.offsets(piece, own, low > 0) if len(positions) > _FEW else None
         for position in positions:
-            is_end = len(counts) % 2 == 1
-            counts.append(len(ids) + (count(position, is_end) if position > 0 else 0))
-        ids += piece.ids
+            if position <= 0:
+                counts.append(before)
+            elif offsets is not None:
+                counts.append(before + _count_by_offsets(offsets, position, len(counts) % 2 == 1))
+            else:
+                head = encoder.encode_piece(piece[:position], own, low > 0)
+                counts.append(_count_by_encoding(encoder, ids, before, head, len(counts) % 2 == 1))
     return ids, list(zip(counts[::2], counts[1::2], strict=True))
 
 
@@ -46,34 +53,21 @@ def _within(literal: Sequence[Range], low: int, high: int) -> list[Range]:
     return [(start - low, end - low) for start, end in inside]
 
 
-class _Piece:
-    """Counts its tokens before a position. One that straddles it counts at an end, and not at a start."""
+def _count_by_encoding(encoder: Encoder, ids: list[int], count: int, head: list[int], is_end: bool) -> int:
+    """How many of `ids` reach as far as `head` does, which encodes the start of the same text as `ids[count:]`."""
+    if ids[count : count + len(head)] == head:
+        return count + len(head)
+    shared = len(common_start(head, ids[count : count + len(head)]))
+    count += shared
+    # From here the two group the same characters differently, so the lengths of their tokens can be compared.
+    remaining = sum(len(encoder.token(token_id)) for token_id in head[shared:])
+    while count < len(ids) and len(encoder.token(ids[count])) <= remaining:
+        remaining -= len(encoder.token(ids[count]))
+        count += 1
+    return min(count + (is_end and remaining > 0), len(ids))
 
-    __slots__ = ("_continues", "_encoder", "_literal", "_offsets", "_text", "ids")
 
-    def __init__(self, encoder: Encoder, text: str, literal: Sequence[Range], continues: bool) -> None:
-        self._encoder, self._text, self._literal, self._continues = encoder, text, literal, continues
-        self._offsets: list[Range] | None = None
-        self.ids = encoder.encode(text, literal, continues) if text else []
-
-    def count_by_encoding(self, position: int, is_end: bool) -> int:
-        if position >= len(self._text):
-            return len(self.ids)
-        head = self._encoder.encode(self._text[:position], self._literal, self._continues)
-        if self.ids[: len(head)] == head:
-            return len(head)
-        count = next((at for at, (ours, theirs) in enumerate(zip(head, self.ids, strict=False)) if ours != theirs), 0)
-        # From here the two group the same characters differently, so the lengths of their tokens can be compared.
-        token = self._encoder.token
-        remaining = sum(len(token(token_id)) for token_id in head[count:])
-        while count < len(self.ids) and len(token(self.ids[count])) <= remaining:
-            remaining -= len(token(self.ids[count]))
-            count += 1
-        return min(count + (is_end and remaining > 0), len(self.ids))
-
-    def count_by_offsets(self, position: int, is_end: bool) -> int:
-        if self._offsets is None:
-            self._offsets = self._encoder.offsets(self._text, self._literal, self._continues)
-        if is_end:
-            return bisect_left(self._offsets, position, key=lambda offset: offset[0])
-        return bisect_right(self._offsets, position, key=lambda offset: offset[1])
+def _count_by_offsets(offsets: list[Range], position: int, is_end: bool) -> int:
+    if is_end:
+        return bisect_left(offsets, position, key=lambda offset: offset[0])
+    return bisect_right(offsets, position, key=lambda offset: offset[1])

@@ -1,6 +1,8 @@
 """Rows of ids to transformers' `BatchEncoding`: cut, padded and converted, with no setting kept on shared state."""
 
 import functools
+import struct
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any
@@ -103,7 +105,7 @@ def pack(tokenizer: Any, encoder: Encoder, rows: list[Row], shape: Shape, is_bat
     if side not in ("left", "right"):
         raise ChatTemplateError(f"padding_side must be 'left' or 'right', not {side!r}.")
     columns = _columns(tokenizer, encoder, rows, shape)
-    if any(len(row.ids) < width for row in rows):
+    if width and any(len(row.ids) < width for row in rows):
         fills = _fills(tokenizer)
         for name, column in columns.items():
             for values in column:
@@ -112,10 +114,12 @@ def pack(tokenizer: Any, encoder: Encoder, rows: list[Row], shape: Shape, is_bat
     data: dict[str, Any] = dict(columns)
     if shape.return_length:
         data["length"] = [len(ids) for ids in columns["input_ids"]]
-    if shape.max_length is None:
-        tokenizer._eventual_warn_about_too_long_sequence(max(columns["input_ids"], key=len), None, shape.verbose)
+    for ids in columns["input_ids"] if shape.max_length is None else ():
+        if len(ids) > tokenizer.model_max_length:
+            tokenizer._eventual_warn_about_too_long_sequence(ids, None, shape.verbose)
     if not is_batch and not shape.return_tensors:
-        data |= {name: column[0] for name, column in columns.items()}
+        for name, column in columns.items():
+            data[name] = column[0]
     result = batch_encoding(data, Encodings(encoder, rows, width, side) if tokenizer.is_fast else None)
     if shape.return_tensors:
         _convert(result, getattr(shape.return_tensors, "value", shape.return_tensors))
@@ -124,33 +128,36 @@ def pack(tokenizer: Any, encoder: Encoder, rows: list[Row], shape: Shape, is_bat
 
 def _columns(tokenizer: Any, encoder: Encoder, rows: list[Row], shape: Shape) -> dict[str, list[list[Any]]]:
     names = tokenizer.model_input_names
-    columns: dict[str, list[list[Any]]] = {"input_ids": [row.ids.copy() if shape.padding else row.ids for row in rows]}
-    if "token_type_ids" in names if shape.return_token_type_ids is None else shape.return_token_type_ids:
-        columns["token_type_ids"] = [[0] * len(row.ids) for row in rows]
-    if "attention_mask" in names if shape.return_attention_mask is None else shape.return_attention_mask:
-        columns["attention_mask"] = [[1] * len(row.ids) for row in rows]
-    if shape.return_special_tokens_mask:
-        columns["special_tokens_mask"] = [_around(row, [0] * len(row.ids), 1) for row in rows]
-    if shape.return_offsets_mapping:
-        offsets = [encoder.offsets(row.text, row.literal)[row.skipped :] for row in rows]
-        columns["offset_mapping"] = [_around(row, own, (0, 0)) for row, own in zip(rows, offsets, strict=True)]
-    if shape.return_assistant_tokens_mask:
-        columns["assistant_masks"] = [_where_learned(row, [1] * len(row.ids), 0) for row in rows]
-    if shape.return_labels:
-        columns["labels"] = [_where_learned(row, row.ids, IGNORED_LABEL) for row in rows]
+    has_types = "token_type_ids" in names if shape.return_token_type_ids is None else shape.return_token_type_ids
+    has_mask = "attention_mask" in names if shape.return_attention_mask is None else shape.return_attention_mask
+    columns: dict[str, list[list[Any]]] = defaultdict(list)
+    for row in rows:
+        length = len(row.ids)
+        columns["input_ids"].append(row.ids.copy() if shape.padding else row.ids)
+        if has_types:
+            columns["token_type_ids"].append([0] * length)
+        if has_mask:
+            columns["attention_mask"].append([1] * length)
+        if shape.return_special_tokens_mask:
+            columns["special_tokens_mask"].append(_around(row, [0] * length, 1))
+        if shape.return_offsets_mapping:
+            columns["offset_mapping"].append(
+                _around(row, encoder.offsets(row.text, row.literal)[row.skipped :], (0, 0))
+            )
+        if shape.return_assistant_tokens_mask:
+            columns["assistant_masks"].append(mask := [0] * length)
+            for start, end in row.learned:
+                mask[start:end] = [1] * (end - start)
+        if shape.return_labels:
+            columns["labels"].append(labels := [IGNORED_LABEL] * length)
+            for start, end in row.learned:
+                labels[start:end] = row.ids[start:end]
     return columns
 
 
 def _around(row: Row, own: list[Any], filler: Any) -> list[Any]:
     before, after = row.added
     return [filler] * before + own[: len(row.ids) - before - after] + [filler] * after
-
-
-def _where_learned(row: Row, values: list[int], otherwise: int) -> list[int]:
-    column = [otherwise] * len(values)
-    for start, end in row.learned:
-        column[start:end] = values[start:end]
-    return column
 
 
 def pad_token_of(tokenizer: Any) -> str:
@@ -172,8 +179,6 @@ def _fills(tokenizer: Any) -> dict[str, Any]:
 
 
 def _convert(result: Any, kind: str) -> None:
-    import numpy
-
     if kind not in ("pt", "np", "mlx"):
         raise ChatTemplateError(f"return_tensors must be 'pt', 'np' or 'mlx', not {kind!r}.")
     is_ragged = len({len(ids) for ids in result["input_ids"]}) > 1
@@ -183,8 +188,18 @@ def _convert(result: Any, kind: str) -> None:
         result.convert_to_tensors(kind)
         return
     for name, column in result.data.items():
-        array = numpy.array(column, dtype=numpy.int64)
+        array = _array(column)
         result.data[name] = import_extra("torch", "torch").from_numpy(array) if kind == "pt" else array
+
+
+def _array(column: list[Any]) -> Any:
+    import numpy
+
+    if not isinstance(column[0], list) or not column[0] or not isinstance(column[0][0], int):
+        return numpy.array(column, dtype=numpy.int64)
+    # numpy looks at each number twice, and takes three times as long.
+    packed = bytearray().join([struct.pack(f"{len(row)}q", *row) for row in column])
+    return numpy.frombuffer(packed, numpy.int64).reshape(len(column), -1)
 
 
 @functools.cache

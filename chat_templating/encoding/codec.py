@@ -17,11 +17,14 @@ from chat_templating.template.probes import Message
 from chat_templating.template.request import Request, messages_of
 from chat_templating.template.requests import Requests
 
+_SEQUENCES = (list, tuple)
+_USUAL_INPUTS = ["input_ids", "attention_mask"]
+
 
 def is_batch(conversation: Any) -> bool:
-    if not isinstance(conversation, (list, tuple)) or not conversation or type(first := conversation[0]) is dict:
+    if not isinstance(conversation, _SEQUENCES) or not conversation or type(first := conversation[0]) is dict:
         return False
-    return isinstance(first, (list, tuple)) or hasattr(first, "messages") or getattr(first, "ndim", 0) == 1
+    return isinstance(first, _SEQUENCES) or hasattr(first, "messages") or getattr(first, "ndim", 0) == 1
 
 
 class ChatCodec:
@@ -91,11 +94,12 @@ class ChatCodec:
         options: dict[str, Any] | None,
     ) -> Any:
         """`options` are further arguments of the tokenizer's `__call__`."""
-        options = {name: value for name, value in (options or {}).items() if name != "add_special_tokens"}
-        for name in SHAPE_OPTIONS.intersection(options):
-            setattr(shape, name, options[name])
-        if any(value for name, value in options.items() if name not in SHAPE_OPTIONS):
-            return self._by_tokenizer(tokenizer, request, conversation, shape, options)
+        if options:
+            options = {name: value for name, value in options.items() if name != "add_special_tokens"}
+            for name in SHAPE_OPTIONS.intersection(options):
+                setattr(shape, name, options[name])
+            if any(value for name, value in options.items() if name not in SHAPE_OPTIONS):
+                return self._by_tokenizer(tokenizer, request, conversation, shape, options)
         batched = is_batch(conversation)
         limit, side = shape.limit(tokenizer), tokenizer.truncation_side
         learning = shape.return_labels or shape.return_assistant_tokens_mask
@@ -159,9 +163,6 @@ class ChatCodec:
         return self._row(
             lenient, fit_prompt(messages, length_of, limit, side == "left", bool(request.prefill)), train_on
         )
-
-
-_USUAL_INPUTS = ["input_ids", "attention_mask"]
 
 
 def _is_marker(text: str) -> bool:

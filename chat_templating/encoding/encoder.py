@@ -8,12 +8,16 @@ from chat_templating.encoding.added_tokens import AddedTokens
 from chat_templating.errors import ChatTemplateError
 from chat_templating.template.spans import Range
 
+_SHORT = 16
+_MAX_SHORT_PIECES = 1024
+
 
 class Encoder(ABC):
     """`continues` says that the text follows an added token, where SentencePiece may put no space before it."""
 
     def __init__(self, added: AddedTokens) -> None:
         self.added = added
+        self._short_pieces: dict[str, list[int]] = {}
 
     @abstractmethod
     def encode_whole(self, text: str, continues: bool = False) -> list[int]:
@@ -52,6 +56,19 @@ class Encoder(ABC):
                 ids.append(token_id)
         return ids
 
+    def encode_piece(self, text: str, literal: Sequence[Range], continues: bool) -> list[int]:
+        """As `encode`, but the result is not to be changed: role headers recur, so short pieces are kept."""
+        if literal:
+            return self.encode(text, literal, continues)
+        if len(text) > _SHORT or not continues:
+            return self.encode_whole(text, continues)
+        ids = self._short_pieces.get(text)
+        if ids is None:
+            if len(self._short_pieces) >= _MAX_SHORT_PIECES:
+                self._short_pieces.clear()
+            ids = self._short_pieces[text] = self.encode_whole(text, True)
+        return ids
+
     def _pieces(self, text: str, literal: Sequence[Range]) -> Iterator[tuple[int, int, int | None]]:
         """The added tokens that stay tokens, with their ids, and the texts between them."""
         position = 0
@@ -65,15 +82,29 @@ class Encoder(ABC):
 
     def _encode_as_text(self, text: str, continues: bool) -> list[int]:
         ids = self._encode_ordinary(text, continues)
-        # A vocabulary may also hold a control token as an ordinary entry.
+        if self.added.special_ids.isdisjoint(ids):
+            return ids
+        spellings = self._spellings(text)
+        return [part for token_id in ids for part in spellings.get(token_id, (token_id,))]
+
+    def _spellings(self, text: str) -> dict[int, list[int]]:
+        """A vocabulary may hold a control token as an ordinary entry too. It is then spelled letter by letter."""
+        spellings = {}
         for content in set(self.added.pattern.findall(text)):
-            token_id = self.added.ids[content]
-            if token_id in ids and self.added.by_id[token_id].special:
-                spelled = [part for character in content for part in self._encode_ordinary(character, True)]
-                if token_id in spelled and len(content) == 1:
-                    raise ChatTemplateError(
-                        f"A message holds the control token {content!r}, which this vocabulary cannot spell as text. "
-                        "Remove it, or pass sanitize_control_tokens=False."
-                    )
-                ids = [part for found in ids for part in (spelled if found == token_id else (found,))]
-        return ids
+            if (token_id := self.added.ids[content]) not in self.added.special_ids:
+                continue
+            if len(content) == 1 and token_id in self._encode_ordinary(content, True):
+                raise ChatTemplateError(
+                    f"A message holds the control token {content!r}, which this vocabulary cannot spell as text. "
+                    "Remove it, or pass sanitize_control_tokens=False."
+                )
+            spellings[token_id] = [part for letter in content for part in self._encode_letter(letter)]
+        return spellings
+
+    def _encode_letter(self, letter: str) -> list[int]:
+        token_id = self._id_of(letter)
+        return self._encode_ordinary(letter, True) if token_id is None else [token_id]
+
+    @abstractmethod
+    def _id_of(self, token: str) -> int | None:
+        """The id of an entry of the vocabulary."""

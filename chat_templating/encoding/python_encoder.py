@@ -29,6 +29,10 @@ class PythonEncoder(Encoder):
     def token(self, token_id: int) -> str:
         return self._tokenizer.convert_ids_to_tokens(token_id)
 
+    def _id_of(self, token: str) -> int | None:
+        token_id = self._tokenizer.convert_tokens_to_ids(token)
+        return None if token_id == self._tokenizer.unk_token_id else token_id
+
     def offsets(self, text: str, literal: Sequence[Range] = (), continues: bool = False) -> list[Range]:
         """These tokenizers keep no offsets, so each token's text is matched with the source in turn."""
         offsets: list[Range] = []

@@ -18,9 +18,10 @@ class _Vocabulary:
     """A tokenizer's encoder and codecs, with what is needed to see quickly that they still hold."""
 
     def __init__(self, tokenizer: Any, previous: "_Vocabulary | None") -> None:
-        self.backend = backend = tokenizer._tokenizer if tokenizer.is_fast else None
+        self.held = vars(tokenizer).get("_tokenizer")
+        self.backend = backend = self.held if tokenizer.is_fast else None
         self.special_tokens = dict(tokenizer._special_tokens_map)
-        self.declared = tokenizer.chat_control_tokens
+        self.declared = vars(tokenizer).get("chat_control_tokens")
         steps = () if backend is None else (backend.normalizer, backend.pre_tokenizer, backend.post_processor)
         self.contents = (backend, tokenizer.added_tokens_decoder.copy(), [_state_of(step) for step in steps])
         self.encoder: Encoder
@@ -72,15 +73,15 @@ def source_for(tokenizer: Any, chat_template: str | None, tools: Any) -> str:
 
 def _vocabulary_of(tokenizer: Any) -> _Vocabulary:
     known = _vocabularies.get(id(tokenizer))
+    # A tokenizer's class has `__getattr__`, which slows every attribute.
+    state = tokenizer.__dict__
     if (
         known is None
         or known.is_stale
-        or known.special_tokens != tokenizer._special_tokens_map
-        or known.declared is not tokenizer.chat_control_tokens
-        or (
-            known.backend is not None
-            and (known.backend is not tokenizer._tokenizer or known.backend.id_to_token(known.next_id) is not None)
-        )
+        or known.special_tokens != state["_special_tokens_map"]
+        or known.declared is not state.get("chat_control_tokens")
+        or known.held is not state.get("_tokenizer")
+        or (known.backend is not None and known.backend.id_to_token(known.next_id) is not None)
     ):
         if known is None:
             weakref.finalize(tokenizer, _vocabularies.pop, id(tokenizer), None)

@@ -3,7 +3,7 @@
 import copy
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tokenizers import Encoding, Tokenizer, pre_tokenizers
@@ -113,22 +113,35 @@ class RustEncoder(Encoder):
     def token(self, token_id: int) -> str:
         return self._source.id_to_token(token_id)
 
-    def _encodings(self, text: str, literal: Sequence[Range], continues: bool) -> list[tuple[int, Encoding]]:
-        pieces = self._pieces(text, literal) if literal else [(0, len(text), 0)]
-        return [
-            (
+    def _id_of(self, token: str) -> int | None:
+        return self._source.token_to_id(token)
+
+    def _encodings(self, text: str, literal: Sequence[Range], continues: bool) -> Iterator[tuple[int, Encoding, Any]]:
+        """For each piece: its start, its encoding, and how the control ids in that are to be spelled."""
+        for start, end, token_id in self._pieces(text, literal) if literal else [(0, len(text), 0)]:
+            backend, piece = self._backend(token_id is not None, continues or start > 0), text[start:end]
+            yield (
                 start,
-                self._backend(token_id is not None, continues or start > 0).encode(text[start:end], None, False, False),
+                backend.encode(piece, add_special_tokens=False),
+                self._spellings(piece) if token_id is None else {},
             )
-            for start, end, token_id in pieces
-        ]
 
     def offsets(self, text: str, literal: Sequence[Range] = (), continues: bool = False) -> list[Range]:
-        encodings = self._encodings(text, literal, continues)
-        return [(shift + start, shift + end) for shift, encoding in encodings for start, end in encoding.offsets]
+        return [
+            (shift + start, shift + end)
+            for shift, encoding, spellings in self._encodings(text, literal, continues)
+            for token_id, (start, end) in zip(encoding.ids, encoding.offsets, strict=True)
+            for _ in spellings.get(token_id, (token_id,))
+        ]
 
     def encoding(self, text: str, literal: Sequence[Range] = ()) -> Any:
-        encodings = [encoding for _, encoding in self._encodings(text, literal, False)]
+        encodings = []
+        for _, encoding, spellings in self._encodings(text, literal, False):
+            if not spellings.keys().isdisjoint(encoding.ids):
+                raise ChatTemplateError(
+                    "This text has ids but no `Encoding`: a control token in it had to be spelled out."
+                )
+            encodings.append(encoding)
         return encodings[0] if len(encodings) == 1 else Encoding.merge(encodings, growing_offsets=True)
 
 

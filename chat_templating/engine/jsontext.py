@@ -8,14 +8,23 @@ from typing import Any
 
 import msgspec
 
-_encode_string = msgspec.json.Encoder().encode
 JSON_OPTIONS = {"ensure_ascii": False, "indent": None, "separators": None, "sort_keys": False}
+_encode = msgspec.json.Encoder().encode
 
 
 class FrozenDict(dict[str, Any]):
     """A mapping that nobody changes, at any depth, so that its JSON text can be kept."""
 
-    _json: tuple[tuple[Any, ...], str] | None = None
+    __slots__ = ("_has_floats", "_json")
+    _has_floats: bool
+    _json: tuple[tuple[Any, ...], str] | None
+
+
+def frozen(mapping: dict[str, Any], has_floats: bool) -> FrozenDict:
+    result = FrozenDict(mapping)
+    result._has_floats = has_floats
+    result._json = None
+    return result
 
 
 def to_json(
@@ -27,34 +36,30 @@ def to_json(
 def to_json_with(value: Any, options: tuple[Any, ...]) -> str:
     """`options` are in the order of `JSON_OPTIONS`."""
     if type(value) is not FrozenDict:
-        return _dump(value, *options)
+        return _dump(value, type(value) is not str, *options)
     kept = value._json
     if kept is None or kept[0] != options:
-        kept = value._json = (options, _dump(value, *options))
+        kept = value._json = (options, _dump(value, value._has_floats, *options))
     return kept[1]
 
 
-def _dump(value: Any, ensure_ascii: Any, indent: Any, separators: Any, sort_keys: Any) -> str:
-    if type(value) is str and not ensure_ascii:
-        # The same escapes, several times as fast. It refuses half of a surrogate pair.
-        try:
-            return _encode_string(value).decode()
-        except UnicodeError:
-            pass
+def _dump(value: Any, has_floats: bool, ensure_ascii: Any, indent: Any, separators: Any, sort_keys: Any) -> str:
     if separators is None and (indent is None or (type(indent) is int and indent > 0)):
-        text = "".join(_encoder(bool(ensure_ascii), bool(sort_keys))(value, 0))
-        if indent is None:
-            return text
-        # The standard library indents in pure Python. msgspec only moves whitespace, but refuses NaN and surrogates.
         try:
-            return msgspec.json.format(text, indent=indent)
-        except (msgspec.DecodeError, UnicodeError):
+            # msgspec spells everything but floats as the standard library does, which indents in pure Python.
+            if has_floats or ensure_ascii or sort_keys:
+                text = "".join(_encoder(ensure_ascii, sort_keys)(value, 0))
+                return text if indent is None else msgspec.json.format(text, indent=indent)
+            compact = _encode(value)
+            return (compact if type(value) is str else msgspec.json.format(compact, indent=indent or 0)).decode()
+        except (msgspec.MsgspecError, TypeError, UnicodeError):
+            # It refuses NaN, half of a surrogate pair and keys such as null, which the standard library writes.
             pass
     return json.dumps(value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys)
 
 
-@functools.cache
-def _encoder(ensure_ascii: bool, sort_keys: bool) -> Callable[[Any, int], list[str]]:
+@functools.lru_cache(4)
+def _encoder(ensure_ascii: Any, sort_keys: Any) -> Callable[[Any, int], list[str]]:
     """The C encoder that `json.dumps` builds anew on each call."""
     escape = encode_basestring_ascii if ensure_ascii else encode_basestring
-    return c_make_encoder(None, json.JSONEncoder().default, escape, None, ": ", ", ", sort_keys, False, True)
+    return c_make_encoder(None, json.JSONEncoder().default, escape, None, ": ", ", ", bool(sort_keys), False, True)

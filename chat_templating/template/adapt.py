@@ -4,10 +4,10 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from chat_templating.engine import to_json, traced
+from chat_templating.engine import to_json
 from chat_templating.errors import ChatTemplateError
 from chat_templating.template.parts import adapt_content, calls_in
-from chat_templating.template.plain import collect_strings, plain, plain_with_strings, without_nulls
+from chat_templating.template.plain import collect_strings, plain, plain_with_strings, unshared, without_nulls
 from chat_templating.template.probes import Message
 from chat_templating.template.profile import ABSENT, Profile
 from chat_templating.template.roles import STANDARD_ROLES, standard_role
@@ -20,11 +20,6 @@ _LABELLED = frozenset({"role", "content", "name", "tool_call_id"})
 _CORE_FIELDS = frozenset({"role", "content", "tool_calls", *REASONING_FIELDS})
 # Stands for input whose presence in the output only tracing can show.
 _UNPROVABLE: frozenset[str] = frozenset()
-
-
-def _own(text: str) -> str:
-    """An equal string that nothing else refers to, so that its identity can prove that it was written."""
-    return (text + " ")[:-1] if len(text) > 1 else traced(text, None)
 
 
 class Chat:
@@ -56,7 +51,7 @@ class Chat:
                 ):
                     if len(content) < _SHORT:
                         message = message.copy()
-                        content = message["content"] = _own(content)
+                        content = message["content"] = unshared(content)
                     needed.append(content)
                     messages.append(message)
                     continue
@@ -187,11 +182,11 @@ class Chat:
         content = message["content"]
         if type(content) is str:
             if len(content) < _SHORT:
-                content = _own(content)
+                content = unshared(content)
             self.needed.append(content)
             message["content"] = content if role in self._profile.text_roles else self._profile.content(role, content)
         elif type(content) is list and content and all(map(is_text_part, content)):
-            message["content"] = [part | {"text": _own(part["text"])} for part in content]
+            message["content"] = [part | {"text": unshared(part["text"])} for part in content]
             self.needed += [part["text"] for part in message["content"]]
             collect_strings(content, self.others)
         else:
@@ -228,7 +223,7 @@ class Chat:
             )
         is_flat = function is call
         function = without_nulls(function) if None in function.values() else function.copy()
-        name = function["name"] = _own(function["name"])
+        name = function["name"] = unshared(function["name"])
         arguments = function.get("arguments")
         if type(arguments) not in self._profile.arguments_as or (type(arguments) is dict and self._is_from_arrow()):
             arguments = function["arguments"] = self._adapt_arguments(function, index)

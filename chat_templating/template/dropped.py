@@ -27,6 +27,8 @@ class DropFinder:
     ) -> Iterator[tuple[Origin, str]]:
         """Each string that should be in the prompt, with the first text of it that is not."""
         whole = {span.origin for span in rendering.spans if span.last - span.first == len(span.origin.text)}
+        if len(whole) == len(origins):
+            return
         suspects = [origin for origin in origins if origin not in whole and _matters(origin, rendering, variables)]
         if not suspects:
             return

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from itertools import groupby
 from operator import itemgetter
 from os.path import commonprefix
+from typing import Any
 
 # What formats use to mark turns and blocks: <|end|>, </think>, [INST].
 MARKER = re.compile(r"<[^<>\s]{1,64}>|\[/?[A-Za-z_]\w{0,63}\]|◁[^◁▷\s]{1,64}▷")
@@ -45,7 +46,7 @@ class Units:
         return [unit for unit in self.split(text) if self.is_marker(unit)]
 
 
-def common_start(first: list[str], second: list[str]) -> list[str]:
+def common_start(first: list[Any], second: list[Any]) -> list[Any]:
     count = 0
     while count < min(len(first), len(second)) and first[count] == second[count]:
         count += 1

@@ -6,6 +6,7 @@ from typing import Any
 from chat_templating.errors import ChatTemplateError
 from chat_templating.template.frame import Frame
 from chat_templating.template.probes import Message
+from chat_templating.template.roles import standard_role
 from chat_templating.template.spans import Range, Rendering
 
 TRAIN_ON = ("assistant", "last", "all")
@@ -26,6 +27,8 @@ def learned_ranges(rendering: Rendering, frame: Frame, train_on: str, marked: bo
     if not skipped and (train_on == "all" or marked):
         return [(0, len(rendering.text))] if train_on == "all" else rendering.generated
     turns = list(_Turns(rendering, frame, prefill).find())
+    if not skipped:
+        return [turn[1:] for turn in turns]
     left_out = [(start, end) for index, start, end in turns if index in skipped]
     if train_on == "all":
         left_out += [(span.start, span.end) for span in rendering.spans if span.origin.message in skipped]
@@ -63,7 +66,11 @@ class _Turns:
 
     def __init__(self, rendering: Rendering, frame: Frame, prefill: bool) -> None:
         self.rendering, self.text, self.frame, self.prefill = rendering, rendering.text, frame, prefill
-        self.replies = {index for index in range(len(rendering.messages)) if rendering.role(index) == "assistant"}
+        self.replies = {
+            index
+            for index, message in enumerate(rendering.messages)
+            if message["role"] != "user" and standard_role(message["role"]) == "assistant"
+        }
 
     def _groups(self) -> list[list[Any]]:
         """Each stretch of spans that one message wrote with no other's between: its index, start and end."""
@@ -123,9 +130,12 @@ class _Turns:
 
     def _end(self, low: int, high: int, is_last: bool) -> int:
         text, frame = self.text, self.frame
-        found = [(position, len(end)) for end in frame.ends if (position := text.find(end, low, high)) >= 0]
-        if found:
-            return sum(min(found))
+        earliest = 0
+        for end in frame.ends:
+            if (position := text.find(end, low, high)) >= 0:
+                earliest, high = position + len(end), position
+        if earliest:
+            return earliest
         if frame.header_key and (header := text.find(frame.header_key, low, high)) >= 0:
             high, is_last = header, True
         if is_last:

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from chat_templating.engine import FrozenDict
+from chat_templating.engine import FrozenDict, traced
 from chat_templating.errors import ChatTemplateError
 
 _SCALARS = frozenset({int, float, bool, type(None)})
@@ -64,6 +64,11 @@ def plain_with_strings(value: Any, strings: list[str]) -> Any:
         value = plain(value)
         collect_strings(value, strings)
     return value
+
+
+def unshared(text: str) -> str:
+    """An equal string that nothing else refers to, so that its identity can prove that it was written."""
+    return (text + " ")[:-1] if len(text) > 1 else traced(text, None)
 
 
 def without_nulls(mapping: dict[str, Any]) -> dict[str, Any]:

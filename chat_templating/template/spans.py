@@ -86,6 +86,8 @@ class Tracer:
     def message(self, index: int, message: Message) -> Message:
         copy = message.copy()
         for field, value in message.items():
+            if field == "role" and value in STANDARD_ROLES:
+                continue
             if field in REASONING_FIELDS:
                 same = (name for name in REASONING_FIELDS if message.get(name) is value and copy[name] is not value)
                 twin = next(same, None)

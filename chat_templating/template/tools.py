@@ -6,14 +6,15 @@ from typing import Any
 
 import msgspec
 
-from chat_templating.engine import FrozenDict
+from chat_templating.engine import frozen
 from chat_templating.errors import ChatTemplateError
-from chat_templating.template.plain import plain, without_nulls
+from chat_templating.template.plain import plain, unshared, without_nulls
 from chat_templating.template.profile import Profile
 
 # Under these keys of a JSON schema, null is a value rather than Arrow's padding.
 _NULLABLE_KEYS = frozenset({"default", "const", "example", "examples"})
-_MESSAGEPACK_NULL = b"\xc0"
+# Bytes that start these values in MessagePack. Where one is absent, so is the value.
+_NULL, _FLOAT = 0xC0, 0xCB
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder().decode
 
@@ -30,7 +31,8 @@ def adapt_tools(tools: Sequence[Any], profile: Profile, serialized: bytes | None
     """Copies of the schemas that share nothing with the caller's. `serialized` is `serialize(tools)`."""
     adapted: list[dict[str, Any]] = []
     shapes = profile.tool_shapes
-    may_be_padded = serialized is None or _MESSAGEPACK_NULL in serialized
+    may_be_padded = serialized is None or _NULL in serialized
+    has_floats = serialized is None or _FLOAT in serialized
     for index, tool in enumerate(tools if serialized is None else _decode(serialized)):
         if serialized is None or type(tool) is not dict:
             tool = _as_schema(tool, f"tools[{index}]")
@@ -41,7 +43,7 @@ def adapt_tools(tools: Sequence[Any], profile: Profile, serialized: bytes | None
                 tool = tool["function"]
         elif "flat" not in shapes and "parameters" in tool:
             tool = {"type": "function", "function": {key: value for key, value in tool.items() if key != "type"}}
-        adapted.append(FrozenDict(tool))
+        adapted.append(frozen(tool, has_floats))
     return adapted
 
 
@@ -88,7 +90,8 @@ def adapt_documents(documents: Iterable[Any]) -> list[dict[str, Any]]:
     for index, document in enumerate(plain(list(documents))):
         if not isinstance(document, Mapping):
             raise ChatTemplateError(f"documents[{index}] must be a mapping, such as {{'title': ..., 'text': ...}}.")
-        adapted.append(without_nulls(dict(document)))
+        fields = without_nulls(dict(document))
+        adapted.append({key: unshared(value) if type(value) is str else value for key, value in fields.items()})
     return adapted
 
 

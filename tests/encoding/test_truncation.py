@@ -1,0 +1,52 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from chat_templating import ChatTemplateError, wrap
+from tests.chats import AGAIN, ASK, BRIEF, CALL, FINAL, REPLY, RESULT, assistant, call, parts, result, user
+from tests.support import reference, wrapped
+from tests.template.sources import OBJECT_ARGUMENTS
+
+LONG = " ".join(f"w{index}" for index in range(200))
+
+
+def prompt(messages, max_length=None, tokenizer=None, **options):
+    options.setdefault("add_generation_prompt", not options.get("continue_final_message"))
+    return (tokenizer or wrapped()).apply_chat_template(
+        messages, truncation=bool(max_length), max_length=max_length, return_dict=False, **options
+    )
+
+
+def test_the_oldest_turns_go_first():
+    chat = [BRIEF, ASK, REPLY, AGAIN, FINAL, user("More?")]
+    for kept in (chat, [BRIEF, *chat[3:]], [BRIEF, chat[5]]):
+        expected = prompt(kept)
+        assert prompt(chat, len(expected)) == prompt(chat, len(expected) + 3) == expected
+
+
+def test_a_long_run_of_tools_keeps_its_task_and_whole_rounds():
+    last = [assistant("", tool_calls=[call("Sligo")]), result("At 07:15")]
+    expected = prompt([BRIEF, ASK, *last], chat_template=OBJECT_ARGUMENTS)
+    assert prompt([BRIEF, ASK, CALL, RESULT, *last], len(expected) + 9, chat_template=OBJECT_ARGUMENTS) == expected
+
+
+@given(max_length=st.integers(20, 400), as_parts=st.booleans())
+def test_then_text_goes_and_the_frame_stays(max_length, as_parts):
+    ids = prompt([BRIEF, ASK, REPLY, user(parts(LONG) if as_parts else LONG)], max_length)
+    text = wrapped().decode(ids)
+    assert max_length - 3 <= len(ids) <= max_length
+    assert text.startswith("<|im_start|>system\nB")
+    assert "<|im_end|>\n<|im_start|>user\nw" in text
+    assert text.endswith("<|im_end|>\n<|im_start|>assistant\n")
+
+
+def test_which_end_of_a_text_stays():
+    from_left = wrap(reference())
+    from_left.truncation_side = "left"
+    assert "w199<|im_end|>" in from_left.decode(prompt([BRIEF, user(LONG)], 40, from_left))
+    assert wrapped().decode(prompt([BRIEF, ASK, assistant(LONG)], 40, continue_final_message=True)).endswith("w199")
+
+
+def test_no_room_even_for_the_frame():
+    with pytest.raises(ChatTemplateError, match="max_length=5"):
+        prompt([BRIEF, ASK], 5)
