@@ -37,7 +37,8 @@ def command(
     saved = files.resume()
     messages = saved.pop("messages", [])
 
-    chat = _start_chat(model, revision, device, {**saved, **variables, "allow_dropped": allow_dropped})
+    saved["chat_template_kwargs"] = saved.get("chat_template_kwargs", {}) | variables
+    chat = _start_chat(model, revision, device, {**saved, "allow_dropped": allow_dropped})
     for message in messages:
         chat.add(message)
     session = Session(chat, files, _generation_options(max_new_tokens, temperature))

@@ -48,13 +48,21 @@ class Aligner:
 
         Also returns how many tokens of each that text takes.
         """
-        skipped = common_length(old, new)
-        if skipped in (len(old), len(new)) or self._spelling(old[skipped])[0] != self._spelling(new[skipped])[0]:
-            return [], skipped, skipped
-        old, new = old[skipped:], new[skipped:]
-        (old_text, old_edges), (new_text, new_edges) = self._spell(old), self._spell(new)
-        edges = list(_shared_edges(_Block(0, 0, common_length(old_text, new_text)), old_edges, new_edges))
-        return list(_differences(edges, old, new, offset + skipped)), skipped + edges[-1][0], skipped + edges[-1][1]
+        at_old = at_new = common_length(old, new)
+        edges = [(at_old, at_new)]
+        # What each side has spelled since their last common edge.
+        old_text = new_text = b""
+        while old_text.startswith(new_text) or new_text.startswith(old_text):
+            if len(old_text) <= len(new_text) and at_old < len(old):
+                old_text, at_old = old_text + self._spelling(old[at_old]), at_old + 1
+            elif len(old_text) > len(new_text) and at_new < len(new):
+                new_text, at_new = new_text + self._spelling(new[at_new]), at_new + 1
+            else:
+                break
+            if old_text == new_text:
+                edges.append((at_old, at_new))
+                old_text = new_text = b""
+        return list(_differences(edges, old, new, offset)), *edges[-1]
 
     def anywhere(self, old: list[int], new: list[int], offset: int) -> list[Patch]:
         """As `at_start`, for all the text that both hold in the same order."""
@@ -86,7 +94,10 @@ def _shared_blocks(old: bytes, new: bytes) -> list[_Block]:
     # Read backwards, difflib prefers the later of two equal matches: reasoning, which templates drop, comes first.
     old_words, new_words = (_WORD.findall(text)[::-1] for text in (old, new))
     old_after, new_after = (list(accumulate(map(len, words), initial=0)) for words in (old_words, new_words))
-    matches = SequenceMatcher(None, old_words, new_words).get_matching_blocks()[-2::-1]
+    # Most rewrites leave the end alone, which then costs difflib nothing.
+    end = common_length(old_words, new_words)
+    rest = SequenceMatcher(None, old_words[end:], new_words[end:]).get_matching_blocks()[:-1]
+    matches = [(0, 0, end), *((a + end, b + end, size) for a, b, size in rest)][::-1]
     return [
         _Block(len(old) - old_after[a + size], len(new) - new_after[b + size], old_after[a + size] - old_after[a])
         for a, b, size in matches

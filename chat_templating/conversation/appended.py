@@ -1,15 +1,17 @@
 """Prompts that only ever grow: each new message is rendered by the template, and added to the ids so far."""
 
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 
-from chat_templating.conversation.parsing.reply_format import ReplyFormat
+from chat_templating.conversation.parsing.reply_format import reply_format
 from chat_templating.conversation.renderer import Renderer
 from chat_templating.conversation.sequences import common_length, literal_of, shifted
+from chat_templating.conversation.stopping import Reply
 from chat_templating.errors import ChatTemplateError
-from chat_templating.template import Rendering
 from chat_templating.template.probes import Message
 from chat_templating.template.roles import standard_role
+from chat_templating.template.spans import Range
 
 
 @dataclass(slots=True)
@@ -23,13 +25,15 @@ class AppendedPrompt:
 
 
 class AppendedHistory:
-    def __init__(self, renderer: Renderer, replies: ReplyFormat) -> None:
-        self._renderer, self._replies = renderer, replies
+    def __init__(self, renderer: Renderer) -> None:
+        self._renderer, self._layout = renderer, reply_format(renderer.codec).layout
         self._encoder = renderer.codec.encoder
         # The ids through the last reply, copies of the messages they hold, and the stop that ended the reply, if any.
         self._ids: list[int] = []
         self._messages: list[Message] = []
         self._ending = ""
+        # The template's last prompt with the reply after it, which is how its next starts unless it rewrites history.
+        self._text = ""
 
     def prompt(self, messages: list[Message], limit: int | None) -> AppendedPrompt:
         if (same := common_length(self._messages, messages)) < len(self._messages):
@@ -52,8 +56,9 @@ class AppendedHistory:
     def keep(self, prompt: AppendedPrompt) -> None:
         """Nothing is fixed until a reply follows."""
 
-    def add_reply(self, prompt: AppendedPrompt, reply: list[int], messages: list[Message], ending: str) -> None:
-        self._ids, self._ending = prompt.tokens + reply, ending
+    def add_reply(self, prompt: AppendedPrompt, reply: Reply, messages: list[Message]) -> None:
+        self._ids, self._ending = prompt.tokens + reply.ids, reply.ending
+        self._text = prompt.text + reply.text + (reply.ending if len(reply.body) < len(reply.ids) else "")
         self._messages += deepcopy(messages[len(self._messages) :])
 
     def _add_written_reply(self, messages: list[Message]) -> None:
@@ -61,37 +66,45 @@ class AppendedHistory:
         text = self._renderer.unchecked_prompt(messages[:-1])
         prompt = AppendedPrompt(text, self._continued(messages[:-1], text))
         rendering, (start, end) = self._renderer.turn(messages, len(messages) - 1, prompt=False)
-        reply = self._encode(rendering, start, end)
-        reasoning = self._replies.layout.reasoning
+        reply = self._encode(rendering.text[:end], rendering.literal, start)
+        reasoning = self._layout.reasoning
         if (
             reasoning
             and text.rstrip().endswith(reasoning.opening)
             and reasoning.closing not in rendering.text[start:end]
         ):
             reply = self._encoder.encode(reasoning.closing, continues=True) + reply
-        self.add_reply(prompt, reply, messages, self._end_of_turn(rendering.text, end))
+        written = Reply(reply, reply, rendering.text[start:end], self._end_of_turn(rendering.text, end))
+        self.add_reply(prompt, written, messages)
 
     def _continued(self, messages: list[Message], text: str) -> list[int]:
         """The ids so far, and then what the template writes after the last reply."""
         if not self._messages:
             return self._encoder.encode(text, literal_of(text))
-        rendering, (_, end) = self._renderer.turn(messages, len(self._messages) - 1, prompt=True)
-        token, layout = self._end_of_turn(rendering.text, end), self._replies.layout
+        literal, end = literal_of(text), len(self._text)
+        if not (self._ending and text.startswith(self._text)):
+            rendering, (_, end) = self._renderer.turn(messages, len(self._messages) - 1, prompt=True)
+            text, literal = rendering.text, rendering.literal
+        return self._ids + self._after_reply(text, literal, end)
+
+    def _after_reply(self, text: str, literal: Sequence[Range], end: int) -> list[int]:
+        """The ids that follow the last reply, whose turn ends at `end` in the template's prompt."""
+        token, layout = self._end_of_turn(text, end), self._layout
         start = end - len(token)
         if not self._ending:
             # The reply was cut off, so the template closes it.
-            closing = layout.content_closing if rendering.text.endswith(layout.content_closing, 0, start) else ""
-            return self._ids + self._encode(rendering, start - len(closing))
+            closing = layout.content_closing if text.endswith(layout.content_closing, 0, start) else ""
+            return self._encode(text, literal, start - len(closing))
         if self._ending != token and not layout.closes_turn:
             # Here the token is the next turn's header, and the model guessed another.
-            return self._ids + self._encode(rendering, start)
+            return self._encode(text, literal, start)
         if token in self._encoder.added.ids:
             # A token can change how the text after it is encoded, as by taking its whitespace.
-            return self._ids + self._encode(rendering, start)[1:]
-        return self._ids + self._encode(rendering, end)
+            return self._encode(text, literal, start)[1:]
+        return self._encode(text, literal, end)
 
     def _end_of_turn(self, text: str, end: int) -> str:
         return next((token for token in self._renderer.frame.ends if text.endswith(token, 0, end)), "")
 
-    def _encode(self, rendering: Rendering, start: int, end: int | None = None) -> list[int]:
-        return self._encoder.encode(rendering.text[start:end], shifted(rendering.literal, start), continues=True)
+    def _encode(self, text: str, literal: Sequence[Range], start: int) -> list[int]:
+        return self._encoder.encode(text[start:], shifted(literal, start), continues=True)

@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 
 from chat_templating.conversation.appended import AppendedHistory
 from chat_templating.conversation.generation import ModelRunner, Watcher
-from chat_templating.conversation.parsing.reply_format import reply_format
 from chat_templating.conversation.renderer import Renderer
 from chat_templating.conversation.replies import Piece, ReplyReader
 from chat_templating.conversation.rewritten import RewrittenHistory
 from chat_templating.conversation.samples import Example, SampleLog, packed
-from chat_templating.conversation.stopping import Stops, as_ids
+from chat_templating.conversation.stopping import Stops, as_ids, before_stop
 from chat_templating.encoding import codec_for
 from chat_templating.errors import ChatTemplateError
 from chat_templating.template.plain import plain
@@ -67,9 +66,7 @@ class Conversation:
         self._runner = None if model is None else ModelRunner(model)
         self.max_length = max_length or (self._runner.context_length(tokenizer) if self._runner else None)
         self._history: Any = (
-            AppendedHistory(self._renderer, reply_format(codec))
-            if keep_history
-            else RewrittenHistory(tokenizer, self._renderer)
+            AppendedHistory(self._renderer) if keep_history else RewrittenHistory(tokenizer, self._renderer)
         )
         # The prompt that `prompt_ids` last gave, with the messages that it was for.
         self._given: tuple[list[Message], Any] | None = None
@@ -173,17 +170,16 @@ class Conversation:
         return (lambda reply: bool(self._stops.text_at_end(reply))) if self._stops.texts else None
 
     def _reader(self, turn: _Turn) -> ReplyReader:
-        return ReplyReader(self.tokenizer, reply_format(self._renderer.codec), turn.prompt.text, self.tools)
+        return ReplyReader(self.tokenizer, self._renderer.codec, turn.prompt.text, self.tools)
 
     def _stream(self, runner: ModelRunner, turn: _Turn) -> Generator[Piece, None, None]:
-        reader = self._reader(turn)
+        reader, stop_ids = self._reader(turn), turn.options["eos_token_id"]
         reply: list[int] = []
         with closing(runner.stream(turn.ids, turn.options, self._watcher())) as steps:
             for ids in steps:
                 reply += ids
-                yield from reader.feed(self._stops.reply(ids, turn.options["eos_token_id"]).body)
-        body = self._stops.reply(reply, turn.options["eos_token_id"])
-        yield from reader.rest(reader.message(body.body, finished=bool(body.ending)))
+                yield from reader.feed(before_stop(ids, stop_ids))
+        yield from reader.rest(reader.message(self._stops.reply(reply, stop_ids)))
         self._finish(turn, reply)
 
     def _finish(self, turn: _Turn, ids: list[int]) -> Message:
@@ -192,8 +188,8 @@ class Conversation:
         if turn.before != self.messages:
             raise ChatTemplateError("The conversation changed while this reply was generated, so it is not kept.")
         reply = self._stops.reply(ids, turn.options.get("eos_token_id") or self.stop_token_ids)
-        message = self._reader(turn).message(reply.body, finished=bool(reply.ending))
-        self._history.add_reply(turn.prompt, reply.ids, [*self.messages, *turn.asked, message], reply.ending)
+        message = self._reader(turn).message(reply)
+        self._history.add_reply(turn.prompt, reply, [*self.messages, *turn.asked, message])
         self._log.add(message, turn.ids, reply.ids)
         self.messages += [*turn.asked, message]
         self._given = None

@@ -80,8 +80,8 @@ class ModelRunner:
             options["stopping_criteria"] = [*(options.get("stopping_criteria") or ()), self._criterion(watch, prompt)]
         reusable = self._can_reuse_cache(options)
         weights = self._weights()
-        if reusable and (cache := self._take_cache(prompt, weights)) is not None:
-            options["cache"] = cache
+        if reusable and (kept := self._take_cache(prompt, weights)) is not None:
+            options["cache"] = kept
         inputs = self._torch.tensor([prompt], device=self.model.device)
         try:
             output = self.model.generate(input_ids=inputs, attention_mask=self._torch.ones_like(inputs), **options)

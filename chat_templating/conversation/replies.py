@@ -4,11 +4,15 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from chat_templating.conversation.parsing.reply_format import ReplyFormat, reply_format
-from chat_templating.encoding import codec_for
+from chat_templating.conversation.parsing.reply_format import reply_format
+from chat_templating.conversation.sequences import decoded
+from chat_templating.conversation.stopping import Reply
+from chat_templating.encoding import ChatCodec, codec_for
 from chat_templating.errors import ChatTemplateError
+from chat_templating.template.adapt import REASONING_FIELDS
 
-_REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")
+# In tokens. A prompt's header is nearly always within this many of its end.
+_LONG_HEADER = 16
 
 
 class Piece(NamedTuple):
@@ -30,9 +34,10 @@ def parse_response(
     """transformers' `parse_response`, with a response template derived from the chat template if none is given."""
     if schema is not None or getattr(tokenizer, "response_template", None) is not None:
         return base_parse(response, schema, prefix=prefix, tools=tools)
-    replies = reply_format(codec_for(tokenizer, tools=tools))
+    codec = codec_for(tokenizer, tools=tools)
+    replies = reply_format(codec)
     try:
-        regions = base_parse(response, schema=replies.schema, prefix=prefix)
+        regions = base_parse(response, schema=replies.schema, prefix=_end_of(prefix, tokenizer, codec))
     except (ValueError, TypeError, OverflowError) as error:
         raise ChatTemplateError(f"The reply cannot be parsed: {error}") from error
     if isinstance(regions, list):
@@ -40,11 +45,27 @@ def parse_response(
     return replies.message(regions, tools)
 
 
+def _end_of(prefix: Any, tokenizer: Any, codec: ChatCodec) -> Any:
+    """As much of each prompt as matters. transformers would decode all of it, only to look at its end."""
+    opened_by = reply_format(codec).opened_by
+    prefix = prefix.tolist() if hasattr(prefix, "tolist") else prefix
+    if isinstance(prefix, str):
+        return opened_by(prefix) or prefix
+    if not isinstance(prefix, list) or not prefix:
+        return prefix
+    if not isinstance(prefix[0], int):
+        return [_end_of(item, tokenizer, codec) for item in prefix]
+    # From an added token on, so as not to start within a character.
+    start = next((at for at in range(len(prefix) - _LONG_HEADER, 0, -1) if prefix[at] in codec.encoder.added.by_id), 0)
+    return prefix[start:] if opened_by(decoded(tokenizer, prefix[start:])) else prefix
+
+
 class ReplyReader:
     """Reads the ids of one reply. A response template that the tokenizer ships comes before the derived one."""
 
-    def __init__(self, tokenizer: Any, replies: ReplyFormat, prompt: str, tools: Sequence[Any] | None) -> None:
-        self._tokenizer, self._replies, self._prompt, self._tools = tokenizer, replies, prompt, tools
+    def __init__(self, tokenizer: Any, codec: ChatCodec, prompt: str, tools: Sequence[Any] | None) -> None:
+        self._tokenizer, self._codec, self._prompt, self._tools = tokenizer, codec, prompt, tools
+        self._replies = reply_format(codec)
         self._shipped = getattr(tokenizer, "response_template", None)
         self._by_ids = getattr(tokenizer, "is_fast", False)
         self._parser: Any = None
@@ -54,20 +75,20 @@ class ReplyReader:
         self._shown = {"content": "", "reasoning_content": ""}
         self._held = dict(self._shown)
 
-    def message(self, ids: list[int], finished: bool) -> dict[str, Any]:
+    def message(self, reply: Reply) -> dict[str, Any]:
         if self._shipped is not None:
             # The derived template reports a broken or cut-off call, where a shipped one raises or completes it.
             with suppress(ValueError, KeyError):
-                message = self._parse(self._shipped, ids)
-                if finished or not message.get("tool_calls"):
+                message = self._parse(self._shipped, reply)
+                if reply.ending or not message.get("tool_calls"):
                     renamed = {_field(name): value for name, value in message.items()}
                     return {"role": "assistant", "content": "", **renamed}
-        return self._replies.message(self._parse(self._replies.schema, ids), self._tools)
+        return self._replies.message(self._parse(self._replies.compiled, reply), self._tools)
 
     def feed(self, ids: list[int]) -> Iterator[Piece]:
         """The text that these further ids settle. Markup, and what may yet become markup, is held back."""
         if self._parser is None:
-            self._parser = self._new_parser(self._shipped or self._replies.schema)
+            self._parser = self._new_parser(self._shipped or self._replies.compiled, self._by_ids)
             yield from self._pieces(self._parser.initial_events)
         if self._failed or not ids:
             return
@@ -102,21 +123,28 @@ class ReplyReader:
 
     def _new_text(self, ids: list[int]) -> str:
         self._ids += ids
-        before, self._decoded = self._decoded, self._tokenizer.decode(self._ids).rstrip("\ufffd")
+        before, self._decoded = self._decoded, decoded(self._tokenizer, self._ids).rstrip("\ufffd")
         return self._decoded[len(before) :]
 
-    def _parse(self, schema: dict[str, Any], ids: list[int]) -> dict[str, Any]:
-        parser = self._new_parser(schema)
-        parser.feed(ids if self._by_ids else self._tokenizer.decode(ids))
+    def _parse(self, schema: Any, reply: Reply) -> dict[str, Any]:
+        ids, text, added = reply.body, reply.text, self._codec.encoder.added
+        # Ids are slower to parse than text, and say more only if the model spelled out an added token.
+        by_ids = self._by_ids and len(added.pattern.findall(text)) != sum(map(added.by_id.__contains__, ids))
+        parser = self._new_parser(schema, by_ids)
+        parser.feed(ids if by_ids else text)
         return parser.finalize()[0]
 
-    def _new_parser(self, schema: dict[str, Any]) -> Any:
+    def _new_parser(self, schema: Any, by_ids: bool) -> Any:
         from transformers.utils.chat_parsing import ResponseParser
 
-        # transformers would encode and decode the whole prompt only to look at its end.
-        prefix = self._prompt if schema is self._shipped else self._replies.opened_by(self._prompt)
-        return ResponseParser(schema, prefix, tools=self._tools, tokenizer=self._tokenizer if self._by_ids else None)
+        if schema is self._shipped:
+            return ResponseParser(
+                schema, self._prompt, tools=self._tools, tokenizer=self._tokenizer if by_ids else None
+            )
+        return ResponseParser(
+            schema, self._replies.opened_by(self._prompt), tokenizer=self._tokenizer if by_ids else None
+        )
 
 
 def _field(name: str) -> str:
-    return "reasoning_content" if name in _REASONING_FIELDS else name
+    return "reasoning_content" if name in REASONING_FIELDS else name

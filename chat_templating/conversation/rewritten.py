@@ -7,6 +7,7 @@ from typing import Any
 from chat_templating.conversation.alignment import Aligner, Patch, patched
 from chat_templating.conversation.renderer import Renderer
 from chat_templating.conversation.sequences import common_length, literal_of, shifted
+from chat_templating.conversation.stopping import Reply
 from chat_templating.encoding.truncation import fit_prompt
 from chat_templating.template.probes import Message
 
@@ -18,7 +19,7 @@ class EncodedPrompt:
     canonical: list[int] = field(default_factory=list)
     patches: list[Patch] = field(default_factory=list)
     # What the model wrote after it.
-    reply: list[int] = field(default_factory=list)
+    reply: Reply | None = None
 
     def ids(self) -> list[int]:
         return patched(self.canonical, self.patches)
@@ -31,7 +32,7 @@ class RewrittenHistory:
     """Each prompt is built from the last one that was kept, which building it does not change."""
 
     def __init__(self, tokenizer: Any, renderer: Renderer) -> None:
-        self._tokenizer, self._renderer = tokenizer, renderer
+        self._renderer = renderer
         codec = renderer.codec
         self._encoder = codec.encoder
         # An unknown character gets the id of <unk> too, with no such text in the prompt.
@@ -53,7 +54,7 @@ class RewrittenHistory:
     def keep(self, prompt: EncodedPrompt) -> None:
         self._last = prompt
 
-    def add_reply(self, prompt: EncodedPrompt, reply: list[int], messages: list[Message], ending: str) -> None:
+    def add_reply(self, prompt: EncodedPrompt, reply: Reply, messages: list[Message]) -> None:
         self._last = replace(prompt, reply=reply)
 
     def _length_of(self, messages: list[Message]) -> int:
@@ -63,7 +64,7 @@ class RewrittenHistory:
     def _encode(self, text: str, messages: list[Message]) -> EncodedPrompt:
         last = self._last
         position, count = self._unchanged(text)
-        tail = self._encoder.encode(text[position:], shifted(literal_of(text), position), continues=position > 0)
+        tail = self._encoder.encode(text[position:], shifted(literal_of(text), position))
         if count and tail[0] != last.canonical[count]:
             count, tail = 0, self._encoder.encode(text, literal_of(text))
         canonical = last.canonical[:count]
@@ -78,9 +79,9 @@ class RewrittenHistory:
         settled = bisect_right(last.patches, unchanged, key=lambda patch: patch.end)
         moved = last.patches[settled:]
         start = min(unchanged, moved[0].start) if moved else unchanged
-        old = patched(last.canonical, moved, start) + last.reply
+        old = patched(last.canonical, moved, start) + (last.reply.ids if last.reply else [])
         found, old_used, new_used = self._aligner.at_start(old, canonical[start:], start)
-        if old_used < len(old) and (moved or self._is_odd(last.reply)):
+        if old_used < len(old) and (moved or (last.reply and self._is_odd(last.reply))):
             # The template rewrote something. The search ends with the last reply, since a user may quote it.
             start += new_used
             found += self._aligner.anywhere(old[old_used:], canonical[start : self._replies_end(messages)], start)
@@ -91,10 +92,9 @@ class RewrittenHistory:
         rendering, turn = self._renderer.last_turn(messages)
         return len(self._encoder.encode(rendering.text[: turn[1]], rendering.literal)) if turn else 0
 
-    def _is_odd(self, reply: list[int]) -> bool:
+    def _is_odd(self, reply: Reply) -> bool:
         """Whether the model spelled its text in other tokens than the encoder would."""
-        text = self._tokenizer.decode(reply, clean_up_tokenization_spaces=False)
-        return reply not in (self._encoder.encode(text, continues=True), self._encoder.encode(text))
+        return all(reply.body != self._encoder.encode(reply.text, continues=continues) for continues in (True, False))
 
     def _unchanged(self, text: str) -> tuple[int, int]:
         """The place of the last control token that `text` shares with the last prompt, in characters and in ids.

@@ -1,6 +1,7 @@
-"""Comparing and cutting long texts and lists of ids."""
+"""Comparing, cutting and decoding long texts and lists of ids."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from chat_templating.template.spans import Range
 
@@ -15,6 +16,11 @@ def common_length(first: Sequence[object], second: Sequence[object]) -> int:
         else:
             high = middle - 1
     return low
+
+
+def decoded(tokenizer: Any, ids: list[int]) -> str:
+    """Without the clean-up of some tokenizers, which removes the space before a full stop."""
+    return tokenizer.decode(ids, clean_up_tokenization_spaces=False)
 
 
 def literal_of(text: str) -> tuple[Range, ...]:

@@ -5,13 +5,16 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from chat_templating.conversation.renderer import Renderer
+from chat_templating.conversation.sequences import decoded
 from chat_templating.errors import ChatTemplateError
 
 
 class Reply(NamedTuple):
     ids: list[int]
-    # The ids without a final stop token, and the text of the stop; that is empty if the reply was cut off.
+    # The ids without a final stop token, and their text.
     body: list[int]
+    text: str
+    # The stop that ended it; empty if it was cut off.
     ending: str
 
 
@@ -34,16 +37,21 @@ class Stops:
         """The stop that the last ids spell, if any."""
         if not self.texts:
             return ""
-        tail = self._tokenizer.decode(ids[-self._longest :])
+        tail = decoded(self._tokenizer, ids[-self._longest :])
         return next((text for text in self.texts if text in tail), "")
 
     def reply(self, ids: list[int], stop_ids: list[int]) -> Reply:
         """The reply through its first stop token. What follows is padding, or a turn that is not the model's."""
-        stops = set(stop_ids)
-        end = next((index for index, token in enumerate(ids) if token in stops), None)
-        if end is None:
-            return Reply(ids, ids, self.text_at_end(ids))
-        return Reply(ids[: end + 1], ids[:end], self._encoder.token(ids[end]) or "\0")
+        body = before_stop(ids, stop_ids)
+        text = decoded(self._tokenizer, body)
+        if len(body) == len(ids):
+            return Reply(ids, body, text, self.text_at_end(ids))
+        # A model may have more rows than the vocabulary has entries.
+        return Reply(ids[: len(body) + 1], body, text, self._encoder.token(ids[len(body)]) or "\0")
+
+
+def before_stop(ids: list[int], stop_ids: list[int]) -> list[int]:
+    return ids[: min((ids.index(stop) for stop in stop_ids if stop in ids), default=None)]
 
 
 def as_ids(value: Any, name: str) -> list[int]:

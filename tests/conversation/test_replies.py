@@ -8,7 +8,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from chat_templating import ChatTemplateError, wrap
-from chat_templating.conversation.parsing.reply_format import reply_format
 from chat_templating.conversation.replies import ReplyReader
 from chat_templating.encoding import codec_for
 from tests.conversation.helpers import (
@@ -119,7 +118,7 @@ def test_any_message_round_trips_and_streams_alike(style, calls, content, reason
     assert parsed.get("reasoning_content", "") == reasoning
 
     prompt, reply = written(tok, message)
-    reader = ReplyReader(tok, reply_format(codec_for(tok)), tok.decode(prompt), TOOLS)
+    reader = ReplyReader(tok, codec_for(tok), tok.decode(prompt), TOOLS)
     pieces = [piece for token in reply for piece in reader.feed([token])]
     pieces += reader.rest(parsed)
     for field, text in (("content", content), ("reasoning_content", reasoning)):

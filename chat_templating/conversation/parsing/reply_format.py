@@ -86,8 +86,11 @@ class ReplyFormat:
         return self.layout.without_empty_reasoning(reply).lstrip()
 
     def _use(self, syntax: CallSyntax | None) -> None:
+        from transformers.utils.chat_parsing.response_templates import load_response_template
+
         self._syntax = syntax
         self.schema = response_template(self.layout, self._calls_start(syntax) if syntax else None)
+        self.compiled = load_response_template(self.schema)
 
     def _calls_start(self, syntax: CallSyntax) -> str:
         beside_content = split(self._write({KEY: VALUE}, content=ANSWER), ANSWER, NAME)
@@ -104,7 +107,7 @@ class ReplyFormat:
             reply = self._write(*arguments)
             if len(arguments) > 1 and probes.OTHER_NAME not in reply:
                 continue
-            message = self.message(parse_response(reply, self.schema, prefix=""), probes.TOOLS)
+            message = self.message(parse_response(reply, self.compiled, prefix=""), probes.TOOLS)
             expected = [call["function"] for call in calling(*arguments)["tool_calls"]]
             if message["content"] or [call["function"] for call in message.get("tool_calls", ())] != expected:
                 return False
