@@ -4,6 +4,7 @@ python -m benchmarks.paths [options | templates | start | memory]...
 """
 
 import argparse
+import compileall
 import gc
 import json
 import subprocess
@@ -28,6 +29,11 @@ from benchmarks.common import (
 )
 
 TOKENIZERS = ("qwen3", "llama3_1", "HuggingFaceTB/SmolLM2-135M-Instruct", "mistral", "phi3", "zephyr")
+# transformers needs the tags. The end of turn is a token of each vocabulary, as in real formats.
+MARKED = (
+    "{% for m in messages %}<|{{ m.role }}|>\n{% if m.role == 'assistant' %}{% generation %}{{ m.content + eos_token }}"
+    "{% endgeneration %}{% else %}{{ m.content + eos_token }}{% endif %}{% endfor %}"
+)
 Row = dict[str, Any]
 Call = Callable[[Any, Any], Any]
 
@@ -100,7 +106,6 @@ def _via_text(tokenizer: Any, row: Row) -> Any:
 
 def measure_options(name: str) -> dict[str, float]:
     pair = load_both(name)
-    marked = (CORPUS / "templates_marked" / "qwen3_training.jinja").read_text(encoding="utf-8")
     chats = usable(pair, read_rows("chat")[:-100] + read_rows("zh")[:-50])
     paths: dict[str, tuple[Call, Callable[[list[Row]], list[Any]]]] = {
         "ids": (single(), list),
@@ -111,7 +116,7 @@ def measure_options(name: str) -> dict[str, float]:
         "prompt cut to 96": (single(add_generation_prompt=True, truncation=True, max_length=96), _asking),
         "prefill": (single(continue_final_message=True), list),
         "prefill, text": (single(continue_final_message=True, tokenize=False), list),
-        "masks": (single(chat_template=marked, return_assistant_tokens_mask=True), list),
+        "masks": (single(chat_template=MARKED, return_assistant_tokens_mask=True), list),
         "control token in a message": (single(), lambda rows: _with_control_token(rows, pair[0].eos_token)),
         "text, then `tok(text)`": (_via_text, list),
         "8 threads": (_in_threads, lambda rows: [rows]),
@@ -184,6 +189,8 @@ def _seconds(*arguments: str) -> float:
 
 
 def report_start() -> None:
+    # As after `pip install`, which compiles the package.
+    compileall.compile_dir(Path(__file__).parents[1] / "chat_templating", quiet=1)
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         chat = Path(folder, "chat.json")

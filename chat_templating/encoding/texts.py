@@ -18,19 +18,22 @@ def encode_texts(tokenizer: Any, base_encode: Callable[..., Any], text: Any, opt
         return base_encode(text=text, **options)
     adds = options.get("add_special_tokens", True)
     present = [_present_ends(tokenizer, item) if adds else (True, True) for item in texts]
+    is_rendered = all(isinstance(item, PromptText) for item in texts)
     has_literal = any(getattr(item, "literal", ()) for item in texts)
-    if not has_literal and not (adds and any(map(any, present))):
+    if not (is_rendered or has_literal or (adds and any(map(any, present)))):
         return base_encode(text=text, **options)
 
-    before, after = _added_ends(base_encode) if adds else ([], [])
+    before, after = ([], []) if all(map(all, present)) else _added_ends(base_encode)
     ends = [([] if has_start else before, [] if has_end else after) for has_start, has_end in present]
-    if not has_literal and all(end == (before, after) for end in ends):
-        return base_encode(text=text, **options)
-    if not has_literal and not any(map(any, ends)):
-        return base_encode(text=text, **options | {"add_special_tokens": False})
+    is_unusual = options.get("return_overflowing_tokens") or options.get("split_special_tokens")
+    if (is_unusual or not is_rendered) and not has_literal:
+        if not any(start or end for start, end in ends):
+            return base_encode(text=text, **options | {"add_special_tokens": False})
+        if all(end == (before, after) for end in ends):
+            return base_encode(text=text, **options)
     if options.get("split_special_tokens"):
         return base_encode(text=text, **options)
-    if options.get("return_overflowing_tokens"):
+    if is_unusual:
         raise ChatTemplateError(
             "return_overflowing_tokens cannot keep BOS, EOS and control tokens right for these texts. "
             "Encode them whole, and cut the ids into windows."

@@ -21,7 +21,7 @@ from chat_templating.engine.sandbox import SANDBOX
 
 # The result holds the whole of what these are applied to.
 _KEEPS_ALL = frozenset({"string", "safe", "indent", "escape", "e", "forceescape", "center"})
-_RECASES = frozenset({"upper", "lower", "capitalize", "title"})
+RECASES = frozenset({"upper", "lower", "capitalize", "title"})
 # These hand on one of their arguments, or a part of one, rather than write new text.
 _PICKS = frozenset({"default", "d", "first", "last", "min", "max", "random", "attr"})
 # These can put one value into their result many times.
@@ -70,6 +70,8 @@ def apply_filter(run: Run, name: str, args: tuple[Any, ...], kwargs: dict[str, A
         return _join_filter(run, function, autoescape, *args, **kwargs)
     if name == "replace" and not autoescape:
         return _replace_filter(run, *args, **kwargs)
+    if name == "safe" and type(subject) is str:
+        return run.derived(Markup(subject), subject)
     check_cost(run, name, subject, [*args[1:], *kwargs.values()])
     if name in ("sum", "select", "reject", "selectattr", "rejectattr") and subject:
         args = (_timed(run, subject), *args[1:])
@@ -92,9 +94,9 @@ def _finished(
         return result
     if run.tracing and type(result) is not traced.Traced:
         result = carry(result, function, args, kwargs)
-    if name in _KEEPS_ALL or name in _RECASES or name == "tojson":
+    if name in _KEEPS_ALL or name in RECASES or name == "tojson":
         run.derived(result, args[0])
-    if name in _RECASES:
+    if name in RECASES:
         run.rewrote = True
     return result
 
@@ -142,6 +144,21 @@ def replace(run: Run, subject: str, old: str, new: str, count: int = -1) -> str:
     run.rewrote = True
     result = traced.replace(subject, old, new, count) if run.tracing else subject.replace(old, new, count)
     return run.derived(result, subject)
+
+
+def recased(run: Run, subject: str, result: str) -> str:
+    run.rewrote = True
+    run.allow(len(result))
+    return run.derived(result, subject)
+
+
+def keep_identity(run: Run, subject: str, pieces: list[str]) -> list[str]:
+    """Where a split takes off again what was just joined on, the last piece is the very text from before."""
+    if not run.tracing:
+        for made, sources in run.derivations[-3:]:
+            if made is subject and len(sources) > 1 and pieces[-1] == sources[-1]:
+                pieces[-1] = sources[-1]
+    return pieces
 
 
 def tojson(run: Run, value: Any, options: tuple[Any, ...]) -> str:

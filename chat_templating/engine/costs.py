@@ -97,7 +97,7 @@ def _rounded(run: Run, subject: Any, arguments: list[Any]) -> int:
 
 def _searched(run: Run, subject: Any, arguments: list[Any]) -> int:
     """Searching backwards, and stripping a set of characters, compare each character with the whole argument."""
-    return run.size_of(subject) * (run.size_of(arguments[:1]) // 256)
+    return run.size_of(subject) * (run.size_of(arguments[0]) // 256) if arguments else 0
 
 
 def _itemised(run: Run, subject: Any, arguments: list[Any]) -> int:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from jinja2 import TemplateAssertionError, Undefined, nodes
 
+from chat_templating.engine.calls import RECASES
 from chat_templating.engine.jsontext import JSON_OPTIONS
 from chat_templating.engine.limits import MAX_NESTING
 from chat_templating.engine.sandbox import SANDBOX
@@ -152,7 +153,7 @@ class ExpressionCompiler:
 
     def is_text(self, source: str) -> str:
         """A check that `+` and the methods of `str` mean what they usually do."""
-        return f"type({source}) is str" if self._has_markup else f"isinstance({source}, str)"
+        return f"type({source}) in PLAIN_TEXT" if self._has_markup else f"isinstance({source}, str)"
 
     def hold(self, source: str) -> tuple[str, str]:
         """Source that evaluates an expression, and a name for its value from then on."""
@@ -351,6 +352,8 @@ class ExpressionCompiler:
         first, held = self.hold(subject)
         if node.name == "items":
             quick, check = f"iter({held}.items())", f"isinstance({first}, dict)"
+        elif node.name in ("upper", "lower", "capitalize"):
+            quick, check = f"recased(run, {held}, {held}.{node.name}())", f"type({first}) is str"
         elif node.name in ("trim", "string"):
             quick, check = self._stripped(held, "strip()") if node.name == "trim" else held, self.is_text(first)
         else:
@@ -385,7 +388,8 @@ class ExpressionCompiler:
         name, count = node.node.attr, len(node.args)
         is_get = name == "get" and count in (1, 2) and all(isinstance(item, nodes.Const) for item in node.args)
         strips = name in ("strip", "lstrip", "rstrip")
-        of_text = strips or name in ("startswith", "endswith", "split") or (name == "replace" and count == 2)
+        recases = name in RECASES and not count
+        of_text = strips or recases or name in ("startswith", "endswith", "split") or (name == "replace" and count == 2)
         of_dict = is_get or (name in ("items", "keys", "values") and not count)
         if not (of_dict or (of_text and all(map(_is_short_text, node.args)))):
             return None
@@ -397,6 +401,11 @@ class ExpressionCompiler:
             quick = self._stripped(held, name + arguments)
         elif name == "replace":
             quick = f"replace(run, {held}, {arguments[1:]}"
+        elif name == "split":
+            pieces = self.writer.temporary()
+            quick = f"({pieces} if len({pieces} := {quick}) < 2 else keep_identity(run, {held}, {pieces}))"
         check = f"isinstance({first}, dict)" if of_dict else self.is_text(first)
+        if recases:
+            quick, check = f"recased(run, {held}, {quick})", f"type({first}) is str"
         general = f"call(run, get_attribute({held}, {self.writer.constant(name)}), {arguments})"
         return Code(f"({quick} if {check} else {general})")

@@ -15,6 +15,7 @@ from chat_templating.engine.limits import MAX_NESTING, MAX_SOURCE_LENGTH
 from chat_templating.engine.run import CHECK_INTERVAL, Run
 from chat_templating.engine.sandbox import SANDBOX
 from chat_templating.engine.statements import StatementCompiler
+from chat_templating.engine.traced import Traced
 from chat_templating.engine.writer import Writer
 from chat_templating.errors import ChatTemplateError, InvalidTemplateError, LimitError, RefusedError, RenderError
 
@@ -29,6 +30,7 @@ _RUNTIME: dict[str, Any] = {
         for item in (
             *(bool, dict, enumerate, isinstance, iter, len, list, str, type, monotonic, LoopContext, Undefined),
             *(calls.apply_filter, calls.apply_test, calls.call, calls.replace, calls.tojson, calls.write_call),
+            *(calls.keep_identity, calls.recased),
             *(objects.Macro, objects.Namespace, objects.namespace, TemplateRuntimeError),
             *(objects.attributes_of, objects.check_attribute_name),
             *(operators.add, operators.concat, operators.modulo, operators.multiply, operators.power),
@@ -37,6 +39,7 @@ _RUNTIME: dict[str, Any] = {
     },
     "get_attribute": SANDBOX.getattr,
     "get_item": SANDBOX.getitem,
+    "PLAIN_TEXT": (str, Traced),
     "LOOP_BODY": ("loop", ("items", "depth"), (None, None), False, False, False),
     "NO_PREVIOUS_ITEM": Undefined("there is no previous item"),
     "NO_NEXT_ITEM": Undefined("there is no next item"),

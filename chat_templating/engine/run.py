@@ -6,7 +6,7 @@ from time import monotonic, thread_time
 from typing import Any
 
 from chat_templating.engine import limits
-from chat_templating.engine.traced import Stretch, as_generated, join, stretches_of
+from chat_templating.engine.traced import Stretch, Traced, as_generated, stretches_of, with_stretches
 from chat_templating.errors import LimitError
 
 CHECK_INTERVAL = 0.01
@@ -89,7 +89,7 @@ class Run:
     def join(self, pieces: Sequence[str]) -> str:
         text = self.concatenate(pieces)
         if self.tracing:
-            text = join(pieces)
+            text = with_stretches(text, stretches_of(pieces))
         self.derivations.append((text, pieces))
         return text
 
@@ -97,7 +97,7 @@ class Run:
         """Take what was written since `mark` out of the output."""
         pieces = self.out[mark:]
         del self.out[mark:]
-        return pieces[0] if len(pieces) == 1 and type(pieces[0]) is str else self.join(pieces)
+        return pieces[0] if len(pieces) == 1 and type(pieces[0]) in (str, Traced) else self.join(pieces)
 
     def mark_generated(self, mark: int) -> None:
         pieces = self.out[mark:]
@@ -110,15 +110,15 @@ class Run:
         """Where each part of `text` came from. Only for a run that was tracing."""
         return stretches_of(self.out)
 
-    def written(self) -> list[Any]:
-        """Each object that is certainly in the output in full, give or take trimming, once for each time."""
+    def written(self) -> tuple[list[Any], set[int]]:
+        """Each object that is certainly in the output in full, give or take trimming, and the `id` of each."""
         written: list[Any] = self.out.copy()
         ids = set(map(id, written))
         for made, sources in reversed(self.derivations):
             if id(made) in ids and has_identity(made):
                 written += sources
                 ids.update(map(id, sources))
-        return written
+        return written, ids
 
 
 def has_identity(text: str) -> bool:

@@ -1,5 +1,6 @@
 """`continue_final_message`: a prompt that ends inside the final message."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -69,7 +70,7 @@ class Prefill:
     def appended_to(self, rendering: Rendering, start: int, frame: Frame, literals: frozenset[str]) -> Rendering:
         """`rendering` up to `start`, then the text verbatim."""
         spans = [span for span in rendering.spans if span.end <= start]
-        opened = MARKER.match(self.text.lstrip())
+        opened = may_open_a_block(self.text)
         if opened and _opens_reasoning(opened[0], frame, literals):
             floor = max([span.end for span in spans if span.start < span.end], default=0)
             if (already := rendering.text.rfind(opened[0], floor, start)) >= 0:
@@ -79,6 +80,10 @@ class Prefill:
         spans = [span for span in spans if span.end <= start] + [Span(start, end, origin, 0, len(self.text))]
         generated = [(low, end if high >= start else high) for low, high in rendering.generated if low <= start]
         return Rendering(rendering.text[:start] + self.text, spans, generated, rendering.messages)
+
+
+def may_open_a_block(text: str) -> re.Match[str] | None:
+    return MARKER.match(text.lstrip())
 
 
 def _opens_reasoning(marker: str, frame: Frame, literals: frozenset[str]) -> bool:

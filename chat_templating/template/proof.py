@@ -12,45 +12,55 @@ from chat_templating.engine.run import has_identity
 from chat_templating.template.tools import function_of
 
 
-def proves_written(run: Run, needed: list[Any]) -> bool:
-    """Most templates write each thing in order, as it is or one step removed."""
-    pieces, steps = iter(run.out), run.derivations
+def proves_written(run: Run, needed: list[Any], extras: list[Any]) -> bool:
+    """`needed` is from the messages, and `extras` are tools and documents, which have a place of their own."""
+    # Most templates write each thing in order, as it is or one step removed.
+    steps = run.derivations
     made_of = {id(sources[0]): made for made, sources in steps if sources} if steps else None
-    for value in needed:
-        made = made_of.get(id(value), value) if made_of else value
-        for piece in pieces:
-            if piece is value or (piece is made and has_identity(made)):
-                break
-        else:
-            return _proves_in_any_order(run, needed)
+    for values in (needed, extras) if extras else (needed,):
+        pieces = iter(run.out)
+        for value in values:
+            made = made_of.get(id(value), value) if made_of else value
+            for piece in pieces:
+                if piece is value or (piece is made and has_identity(made)):
+                    break
+            else:
+                return _proves_in_any_order(run, needed + extras)
     return True
 
 
 def _proves_in_any_order(run: Run, needed: list[Any]) -> bool:
-    written = run.written()
-    _add_contents([value for value in written if not isinstance(value, (str, FrozenDict))], written)
-    wanted, ids = set(map(id, needed)), set(map(id, written))
-    if len(wanted) < len(needed):
+    written, ids = run.written()
+    if len(set(map(id, needed))) < len(needed):
         # One object stands in several places, and must be written for each.
-        counts = Counter(map(id, written))
+        counts = Counter(map(id, written + _contents(written)))
         if any(count > 1 and counts[key] < count for key, count in Counter(map(id, needed)).items()):
             return False
-    return wanted <= ids or all(_is_written(value, ids) for value in needed)
+    missing = [value for value in needed if id(value) not in ids and not _is_written(value, ids)]
+    if missing:
+        ids.update(map(id, _contents(written[len(run.out) :])))
+    return all(_is_written(value, ids) for value in missing)
 
 
-def _add_contents(values: Iterable[Any], written: list[Any]) -> None:
+def _contents(values: Iterable[Any]) -> list[Any]:
+    """What the lists and mappings among `values` hold, at any depth."""
+    found: list[Any] = []
     for value in values:
-        if type(value) in (dict, list, tuple):
+        if type(value) is not str and type(value) in (dict, list, tuple):
             items = [*value, *value.values()] if type(value) is dict else value
-            written += items
-            _add_contents(items, written)
+            found += items
+            found += _contents(items)
+    return found
 
 
 def _is_written(value: Any, written: set[int]) -> bool:
     if id(value) in written:
         return True
     if type(value) is dict:
-        return all(id(key) in written and _is_written(item, written) for key, item in value.items())
+        for key, item in value.items():
+            if id(key) not in written or not (id(item) in written or _is_written(item, written)):
+                return False
+        return True
     if type(value) is FrozenDict:
         # A tool, which a template may put into its own words.
         name = function_of(value).get("name")

@@ -16,7 +16,7 @@ from chat_templating.template.frame import Frame
 from chat_templating.template.masks import learned_ranges
 from chat_templating.template.options import check_option
 from chat_templating.template.plain import collect_strings, plain
-from chat_templating.template.prefill import Prefill
+from chat_templating.template.prefill import Prefill, may_open_a_block
 from chat_templating.template.probes import TEXT, Message
 from chat_templating.template.proof import proves_written
 from chat_templating.template.spans import Origin, Range, Rendering, Tracer
@@ -120,11 +120,11 @@ class Request:
         chat = Chat(conversation, self.profile, self.allow_dropped)
         if not self.prefill:
             run = self._run(chat.messages, self.variables.copy(), False)
-            is_whole = self.allow_dropped or (
-                proves_written(run, chat.needed) and (not self._extras or proves_written(run, self._extras))
-            )
+            is_whole = self.allow_dropped or proves_written(run, chat.needed, self._extras)
             if is_whole and not self._is_suspect(chat, run):
                 return run.text
+        elif (continued := self._plainly_continued(chat)) is not None:
+            return continued
         rendering = self._trace(chat)
         if not rendering.literal:
             return rendering.text
@@ -186,7 +186,7 @@ class Request:
         if self._extras and not with_extras:
             # Tracing tools costs more than tracing most chats, so it waits for a reason.
             suspect = self.guard is not None and self.guard.suspects(self._extra_texts, run.rewrote)
-            if suspect or not (self.allow_dropped or proves_written(run, self._extras)):
+            if suspect or not (self.allow_dropped or proves_written(run, self._extras, [])):
                 rendering, run, origins = self._spans(messages, True, changes)
         if self.allow_dropped:
             return rendering, run, []
@@ -213,6 +213,22 @@ class Request:
             speaking[index] = messages[index] | {"content": self.profile.content(messages[index]["role"], TEXT)}
         heard = {span.origin.message for span in self._spans(speaking, False, changes)[0].spans}
         return [(Origin(index, "content", (), ""), "") for index in silent if index not in heard]
+
+    def _plainly_continued(self, chat: Chat) -> str | None:
+        """A prefill without tracing, where the template writes the text as it is, after everything else."""
+        text = chat.messages[-1].get("content")
+        if self.prefill != "content" or not isinstance(text, str) or not chat.needed or chat.needed[-1] is not text:
+            return None
+        if may_open_a_block(text):
+            return None
+        final = Prefill.of(chat.messages, "content").extended
+        run = self._run([*chat.messages[:-1], final], self.variables.copy(), False)
+        while run.out and run.out[-1] is not final["content"]:
+            run.out.pop()
+        if not run.out or not proves_written(run, chat.needed[:-1], self._extras) or self._is_suspect(chat, run):
+            return None
+        run.out[-1] = text
+        return "".join(run.out)
 
     def _continued(self, messages: list[Message], prefill: Prefill, with_extras: bool) -> tuple[Rendering, Run]:
         final, literals = len(messages) - 1, self.template.literals
