@@ -78,7 +78,7 @@ def _row(columns: list[str], cells: list[str], separator: str) -> Cells | Unread
     named = max(index for index, column in enumerate(columns) if column) + 1
     if len(cells) < named or any(cell.strip() for cell in cells[named:]):
         reason = (
-            f"The row has {len(cells)} cells, but the header has {named}. "
+            f"The row's number of cells is {len(cells)}, but the header has {named}. "
             f"Text with a {separator!r} or a line break needs double quotes around it."
         )
         return Unreadable(reason, separator.join(cells))

@@ -3,7 +3,7 @@
 import json
 import re
 import struct
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -14,6 +14,7 @@ from chat_templating.training.batches import BadRow, Batch, Cells, JsonText, Unr
 from chat_templating.training.columns import rows_of
 from chat_templating.training.csv_rows import decode_cells
 from chat_templating.training.encoder import RowEncoder, TrainingRow, check_same_kind
+from chat_templating.training.json_rows import describe_syntax_error
 
 _UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 _NOT_UTF8 = "The text is not valid UTF-8. Save the file as UTF-8, or name its encoding, as in `--encoding cp1252`."
@@ -32,6 +33,9 @@ class EncodedBatch(NamedTuple):
     left_out: int
     cut: int
     bad_rows: list[BadRow]
+
+
+Results = Generator[tuple[Batch, EncodedBatch], None, None]
 
 
 def encode_batch(encoder: RowEncoder, batch: Batch, width: int = 0) -> EncodedBatch:
@@ -91,7 +95,7 @@ def _decoded_leniently(text: str) -> Any:
     try:
         return json.loads(text, parse_constant=lambda name: None if name == "NaN" else float(name))
     except json.JSONDecodeError as error:
-        raise ChatTemplateError(f"Not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}.") from None
+        raise ChatTemplateError(describe_syntax_error(error)) from None
     except (ValueError, RecursionError) as error:
         raise ChatTemplateError(f"Not usable JSON: {error}.") from None
 

@@ -28,6 +28,11 @@ def json_rows(file: TextIO, name: str) -> NumberedRows:
     return _Document(head, file, name).rows()
 
 
+def describe_syntax_error(error: json.JSONDecodeError) -> str:
+    rest = error.doc[error.pos : error.pos + 30].partition("\n")[0]
+    return f"Not valid JSON: {error.msg.removesuffix(' at')} at {repr(rest) if rest else 'the end of the line'}."
+
+
 def _has_a_row_per_line(head: str) -> bool:
     lines = [line for line in head.split("\n", 200)[:200] if line.strip()][:10]
     if len(lines) < 2 or (lines[0].lstrip()[0] == "[" and not _is_row(lines[0])):
@@ -132,7 +137,7 @@ class _Document:
                 if cut_short and self._read_more():
                     continue
                 self._advance(error.pos)
-                raise self._error(f"Not valid JSON: {error.msg.removesuffix(' at')}.") from None
+                raise self._error(describe_syntax_error(error)) from None
             except (ValueError, RecursionError) as error:
                 raise self._error(f"Not usable JSON: {error}.") from None
             if end < len(self._text) or not self._read_more():

@@ -11,7 +11,7 @@ from typing import Any
 
 from chat_templating.errors import ChatTemplateError, import_extra
 from chat_templating.training.batches import Batch
-from chat_templating.training.encoded_batch import EncodedBatch, encode_batch
+from chat_templating.training.encoded_batch import Results, encode_batch
 from chat_templating.training.encoder import RowEncoder
 from chat_templating.training.local_ray import ray_session
 from chat_templating.training.workers import warm_up
@@ -20,9 +20,7 @@ _BATCHES_PER_CPU = 16
 _MOST_BATCHES_AT_ONCE = 256
 
 
-def encode_on_ray(
-    encoder: RowEncoder, batches: Iterator[Batch], address: str | None, cpus: int | None
-) -> Iterator[tuple[Batch, EncodedBatch]]:
+def encode_on_ray(encoder: RowEncoder, batches: Iterator[Batch], address: str | None, cpus: int | None) -> Results:
     """Each batch with its result. The input goes to Ray Data a window at a time, which bounds the driver's memory."""
     with ray_session(address, cpus) as ray, _quiet_and_ordered(import_extra("ray.data", "ray")):
         # Sent once: as part of the function, the vocabulary would travel with every window.

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, closing
 from datetime import datetime
 from pathlib import Path
@@ -11,15 +11,14 @@ from typing import Any
 from chat_templating.encoding import templates_of
 from chat_templating.errors import ChatTemplateError, import_extra
 from chat_templating.storage.atomic import replacing
-from chat_templating.training.batches import BadRow, Batch
-from chat_templating.training.encoded_batch import EncodedBatch, encode_batch
+from chat_templating.training.batches import BadRow
+from chat_templating.training.encoded_batch import Results, encode_batch
 from chat_templating.training.encoder import RowEncoder
 from chat_templating.training.prepared_file import PreparedWriter, describe_run
 from chat_templating.training.sources import Source, list_sources, read_batches
 from chat_templating.training.summary import Summary
 from chat_templating.training.workers import default_workers, encode_here
 
-Results = Iterator[tuple[Batch, EncodedBatch]]
 Progress = Callable[[Summary, str, float | None], None]
 
 

@@ -232,7 +232,7 @@ def _with_system(messages: Messages, fields: dict[str, Any]) -> Messages:
 
 
 def _arguments(fields: dict[str, Any]) -> dict[str, Any]:
-    arguments = {}
+    arguments: dict[str, Any] = {}
     for name, kind in (("tools", list), ("functions", list), ("documents", list), ("chat_template_kwargs", dict)):
         if name in fields and (value := structured(fields[name], name)):
             if not isinstance(value, kind):

@@ -14,7 +14,7 @@ from itertools import chain, islice
 from chat_templating.encoding import codec_for
 from chat_templating.errors import ChatTemplateError
 from chat_templating.training.batches import Batch
-from chat_templating.training.encoded_batch import EncodedBatch, encode_batch
+from chat_templating.training.encoded_batch import EncodedBatch, Results, encode_batch
 from chat_templating.training.encoder import RowEncoder
 
 # Beyond this the one process that reads and writes is the limit, and more workers only cost memory.
@@ -30,7 +30,7 @@ def default_workers() -> int:
     return min(cores, _MOST_WORKERS)
 
 
-def encode_here(encoder: RowEncoder, batches: Iterator[Batch], workers: int) -> Iterator[tuple[Batch, EncodedBatch]]:
+def encode_here(encoder: RowEncoder, batches: Iterator[Batch], workers: int) -> Results:
     """Each batch with its result. Only a few batches per worker are in flight, so memory stays flat."""
     first = list(islice(batches, _FEWEST_BATCHES_TO_SHARE))
     batches = chain(first, batches)
@@ -47,9 +47,7 @@ def warm_up(encoder: RowEncoder) -> None:
     codec_for(encoder.tok).encoder.warm_up()
 
 
-def _encode_in_pool(
-    encoder: RowEncoder, batches: Iterator[Batch], workers: int
-) -> Iterator[tuple[Batch, EncodedBatch]]:
+def _encode_in_pool(encoder: RowEncoder, batches: Iterator[Batch], workers: int) -> Results:
     # A forked worker starts with transformers imported and shares the vocabulary's memory.
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     pool = ProcessPoolExecutor(workers, context, _start_worker, (encoder,))

@@ -1,5 +1,7 @@
 import ipaddress
 import os
+import subprocess
+import sys
 
 import psutil
 import pytest
@@ -7,8 +9,8 @@ import pytest
 from chat_templating.errors import ChatTemplateError
 from chat_templating.training import RowEncoder, on_ray, prepare, sources
 from chat_templating.training.local_ray import ray_session
-from tests.support import wrapped
-from tests.training.support import assistant, numbered_chats, user, write_lines, written_rows
+from tests.support import SMOL, wrapped
+from tests.training.support import DATA, assistant, numbered_chats, user, write_lines, written_rows
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +37,12 @@ def test_ray_gives_the_same_rows_in_the_same_order(ray, tmp_path, monkeypatch):
     with pytest.raises(ChatTemplateError, match=r"in\.jsonl, line 42"):
         prepare(wrapped(), data, tmp_path / "stopped.parquet", ray=True)
     assert not (tmp_path / "stopped.parquet").exists()
+
+
+def test_the_command_joins_a_running_cluster(ray, tmp_path):
+    command = [sys.executable, "-m", "chat_templating", "prepare", SMOL, DATA / "chats.jsonl", "-o", "out.parquet"]
+    subprocess.run([*command, "--ray", ray.get_runtime_context().gcs_address], cwd=tmp_path, check=True)
+    assert written_rows(tmp_path / "out.parquet") == written_rows(DATA / "prepared_v1.parquet")
 
 
 @pytest.mark.parametrize("batch_format", ["pyarrow", "numpy"])
