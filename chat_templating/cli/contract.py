@@ -1,0 +1,41 @@
+"""`chat-templating contract`: record a model's format."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+from chat_templating.cli.options import Model, Revision
+from chat_templating.cli.terminal import printable
+
+Device = Annotated[str | None, typer.Option(help="Such as cpu or cuda:1. Default: a GPU if there is one.")]
+
+
+def command(
+    model: Model,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Where to write it. Default: stdout.")
+    ] = None,
+    revision: Revision = None,
+) -> None:
+    """Record a model's format as a YAML file, for `verify` to check later."""
+    from chat_templating.contract import Contract
+    from chat_templating.contract.loading import load_tokenizer
+
+    contract = Contract.from_tokenizer(load_tokenizer(model, revision))
+    if output is not None:
+        contract.save(output)
+        print(printable(f"wrote {output}"), file=sys.stderr)
+    elif sys.stdout.isatty():
+        print(printable(contract.to_yaml()), end="")
+    else:
+        # The file must be UTF-8 whatever the locale is.
+        sys.stdout.buffer.write(contract.to_yaml().encode())
+
+
+def finish(report: Any, as_json: bool, ok: bool) -> NoReturn:
+    """Print a report, and exit with 1 unless all is well."""
+    print(json.dumps(report.to_dict(), indent=2) if as_json else printable(str(report)))
+    raise typer.Exit(0 if ok else 1)

@@ -1,0 +1,63 @@
+"""`chat-templating verify`: hold models against a contract."""
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from chat_templating.cli import UNUSABLE_INPUT
+from chat_templating.cli.contract import Device
+from chat_templating.cli.options import AsJson, Revision
+from chat_templating.cli.terminal import printable
+from chat_templating.errors import ChatTemplateError
+
+if TYPE_CHECKING:
+    from chat_templating.contract import Contract
+    from chat_templating.contract.report import Report
+
+
+def command(
+    contract: Annotated[Path, typer.Argument(metavar="CONTRACT", help="The YAML file.")],
+    models: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[MODEL...]", help="Hub ids, id@revision or folders. Default: the contract's model."),
+    ] = None,
+    generate: Annotated[bool, typer.Option("--generate", help="Also check that the weights know the format.")] = False,
+    revision: Revision = None,
+    device: Device = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check that each model still gives the contract's tokens."""
+    from chat_templating.contract import Contract
+    from chat_templating.contract.loading import with_revision
+
+    loaded = Contract.load(contract)
+    results: list[dict[str, Any]] = []
+    for name, own_revision in map(with_revision, models) if models else [loaded.own_model()]:
+        chosen = (own_revision or revision) if models else (revision or own_revision)
+        try:
+            report = _verify(loaded, name, chosen, generate, device)
+        except ChatTemplateError as error:
+            # One variant that does not load must not hide the state of the others.
+            print(f"error: {printable(str(error))}", file=sys.stderr)
+            results.append({"name": name, "ok": False, "error": str(error)})
+            continue
+        results.append(report.to_dict())
+        if not as_json:
+            print(printable(str(report)), flush=True)
+    ok = all(result["ok"] for result in results)
+    if as_json:
+        print(json.dumps({"ok": ok, "models": results}, indent=2))
+    raise typer.Exit(0 if ok else UNUSABLE_INPUT if any("error" in result for result in results) else 1)
+
+
+def _verify(contract: "Contract", name: str, revision: str | None, generate: bool, device: str | None) -> "Report":
+    from chat_templating.contract.loading import load_tokenizer
+    from chat_templating.contract.weights import load_model
+
+    tokenizer = load_tokenizer(name, revision)
+    report = contract.compare(tokenizer, load_model(name, revision, device) if generate else None)
+    report.name = f"{name}@{revision}" if revision else name
+    return report

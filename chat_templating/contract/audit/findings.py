@@ -1,0 +1,86 @@
+"""What an audit reports."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from chat_templating.contract.chats import Chat
+from chat_templating.contract.report import counted
+from chat_templating.contract.subject import Subject
+from chat_templating.contract.visible import visible
+from chat_templating.storage.copies import DEFAULT
+
+Severity = Literal["error", "warning", "note"]
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+_ENDS_SHOWN = 90
+
+
+@dataclass(frozen=True)
+class Example:
+    """The smallest call that shows a fault, and its text. That is None where the template fails."""
+
+    arguments: dict[str, Any]
+    text: str | None
+
+    @classmethod
+    def of(cls, subject: Subject, chat: Chat) -> "Example":
+        extras = {"tools": chat.tools, "documents": chat.documents, "add_generation_prompt": chat.add_generation_prompt}
+        arguments = {"messages": chat.messages} | {name: value for name, value in extras.items() if value}
+        return cls(arguments, subject.text(chat, allow_dropped=True))
+
+    def call(self) -> str:
+        messages = [_summary(message) for message in self.arguments["messages"]]
+        return ", ".join(messages + [name for name in self.arguments if name != "messages"])
+
+    def result(self) -> str:
+        if self.text is None:
+            return "an error"
+        if len(self.text) <= 2 * _ENDS_SHOWN:
+            return visible(self.text) or "no text"
+        return f"{visible(self.text[:_ENDS_SHOWN])} … {visible(self.text[-_ENDS_SHOWN:])}"
+
+
+@dataclass(frozen=True)
+class Finding:
+    rule: str
+    severity: Severity
+    message: str
+    example: Example
+    cost: str
+    fix: str
+    template: str = DEFAULT
+
+    def __str__(self) -> str:
+        which = "" if self.template == DEFAULT else f" in the template {visible(self.template)}"
+        rows = {"example": self.example.call(), "gives": self.example.result(), "cost": self.cost, "fix": self.fix}
+        heading = f"{self.severity} [{self.rule}]{which}: {self.message}"
+        return "\n  ".join([heading, *(f"{label + ':':<9}{text}" for label, text in rows.items())])
+
+
+@dataclass(frozen=True)
+class Audit:
+    """`findings` come worst first. `skipped` says which checks could not run."""
+
+    name: str
+    findings: list[Finding]
+    skipped: list[str] = field(default_factory=list)
+
+    def count(self, severity: Severity) -> int:
+        return sum(finding.severity == severity for finding in self.findings)
+
+    @property
+    def ok(self) -> bool:
+        return not self.count("error")
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"ok": self.ok, **asdict(self)}
+
+    def __str__(self) -> str:
+        totals = ", ".join(counted(self.count(severity), severity) for severity in SEVERITIES)
+        return "\n\n".join([*map(str, self.findings), "\n".join([f"{self.name}: {totals}", *self.skipped])])
+
+
+def _summary(message: dict[str, Any]) -> str:
+    parts = [repr(message["content"])] * bool(message["content"])
+    parts += ["with reasoning"] * ("reasoning_content" in message)
+    parts += [f"with {counted(len(message['tool_calls']), 'tool call')}"] if "tool_calls" in message else []
+    return " ".join([message["role"], *parts])
