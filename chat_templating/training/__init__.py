@@ -3,11 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from chat_templating.training.encoder import RowEncoder
 from chat_templating.training.single_chat import read_chat
 from chat_templating.training.trl_support import masks_for_trl
 
 if TYPE_CHECKING:
+    from chat_templating.training.encoder import RowEncoder
     from chat_templating.training.prepared_file import load_prepared, read_record
     from chat_templating.training.run import prepare
     from chat_templating.training.summary import Summary
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 __all__ = ["RowEncoder", "Summary", "load_prepared", "masks_for_trl", "prepare", "read_chat", "read_record"]
 
 _LOADED_ON_USE = {
+    "RowEncoder": "encoder",
     "Summary": "summary",
     "load_prepared": "prepared_file",
     "prepare": "run",

@@ -8,12 +8,6 @@ BATCH_ROWS = 1000
 BATCH_CHARACTERS = 2**20
 
 
-class JsonText(NamedTuple):
-    """A row that a worker has yet to decode."""
-
-    text: str
-
-
 class Cells(NamedTuple):
     """A row of a CSV file, where every value is text."""
 
@@ -38,6 +32,8 @@ class Batch(NamedTuple):
     """A list, or an Arrow record batch."""
     share_read: float | None
     """How much of the source lies behind, where its size is known."""
+    is_json: bool = False
+    """Whether each row is JSON text, which is left for a worker to decode."""
 
 
 class BadRow(NamedTuple):

@@ -2,28 +2,21 @@
 
 import json
 import re
-import struct
-from collections.abc import Generator, Sequence
+from collections.abc import Generator
 from typing import Any, NamedTuple
 
 import msgspec
-import numpy as np
 
 from chat_templating.errors import ChatTemplateError
-from chat_templating.training.batches import BadRow, Batch, Cells, JsonText, Unreadable
+from chat_templating.training.batches import BadRow, Batch, Cells, Unreadable
 from chat_templating.training.columns import rows_of
 from chat_templating.training.csv_rows import decode_cells
-from chat_templating.training.encoder import RowEncoder, TrainingRow, check_same_kind
+from chat_templating.training.encoder import RowEncoder
 from chat_templating.training.json_rows import describe_syntax_error
+from chat_templating.training.table import Column, Table
 
 _UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 _NOT_UTF8 = "The text is not valid UTF-8. Save the file as UTF-8, or name its encoding, as in `--encoding cp1252`."
-
-
-class Column(NamedTuple):
-    lengths: np.ndarray
-    values: np.ndarray
-    """All the rows' lists, joined."""
 
 
 class EncodedBatch(NamedTuple):
@@ -40,45 +33,25 @@ Results = Generator[tuple[Batch, EncodedBatch], None, None]
 
 def encode_batch(encoder: RowEncoder, batch: Batch, width: int = 0) -> EncodedBatch:
     """Encode every row that can be. `width` is how many columns earlier batches gave, where that is known."""
-    lengths: list[int] = []
-    packed: list[bytes] = []
-    bad_rows, left_out, cut = [], 0, 0
+    table, bad_rows, left_out = Table(width), [], 0
     for number, raw in zip(batch.numbers, rows_of(batch.rows), strict=True):
         try:
-            rows = encoder.encode_row(_decoded(raw))
-            if rows:
-                check_same_kind(width, len(rows[0].values))
-                width = len(rows[0].values)
+            rows = encoder.encode_row(_from_json(raw) if batch.is_json else _decoded(raw))
+            table.add(rows)
+            left_out += not rows
         except ChatTemplateError as error:
-            bad_rows.append(BadRow(batch.source, batch.unit, number, str(error), _as_read(raw)))
-            continue
-        left_out += not rows
-        cut += _pack(rows, lengths, packed)
-    columns = [
-        Column(np.array(lengths[index::width], np.int32), np.frombuffer(b"".join(packed[index::width]), np.int32))
-        for index in range(width if packed else 0)
-    ]
-    return EncodedBatch(columns, len(batch.numbers), left_out, cut, bad_rows)
+            bad_rows.append(BadRow(batch.source, batch.unit, number, str(error), _as_read(raw, batch.is_json)))
+    return EncodedBatch(table.columns(), len(batch.numbers), left_out, table.rows_cut, bad_rows)
 
 
-def _pack(rows: Sequence[TrainingRow], lengths: list[int], packed: list[bytes]) -> int:
-    """Append each of the rows' lists as 32-bit integers, and count the rows that were cut."""
-    cut = 0
-    for row in rows:
-        cut += row.was_cut
-        for values in row.values:
-            lengths.append(len(values))
-            # Several times as fast as NumPy, Arrow or `array` at reading a list.
-            packed.append(struct.pack(f"{len(values)}i", *values))
-    return cut
+def _from_json(text: str) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except (ValueError, RecursionError):
+        return _decoded_leniently(text)
 
 
 def _decoded(raw: Any) -> Any:
-    if type(raw) is JsonText:
-        try:
-            return msgspec.json.decode(raw.text)
-        except (ValueError, RecursionError):
-            return _decoded_leniently(raw.text)
     if type(raw) is Cells:
         if not all(text.isascii() or not _UNDECODED_BYTE.search(text) for text in raw.values.values()):
             raise ChatTemplateError(_NOT_UTF8)
@@ -100,9 +73,9 @@ def _decoded_leniently(text: str) -> Any:
         raise ChatTemplateError(f"Not usable JSON: {error}.") from None
 
 
-def _as_read(raw: Any) -> Any:
+def _as_read(raw: Any, is_json: bool) -> Any:
     """The row in a form that a person can repair and feed in again."""
     try:
-        return _decoded(raw)
+        return _from_json(raw) if is_json else _decoded(raw)
     except ChatTemplateError:
-        return raw.values if type(raw) is Cells else raw.text
+        return raw if is_json else raw.values if type(raw) is Cells else raw.text

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, TextIO
 
 from chat_templating.errors import ChatTemplateError
-from chat_templating.training.batches import BATCH_CHARACTERS, MAX_ROW_CHARACTERS, JsonText
+from chat_templating.training.batches import BATCH_CHARACTERS, MAX_ROW_CHARACTERS
 from chat_templating.training.shapes import is_chat, is_message, names_a_shape
 
 TOO_LONG = (
@@ -16,7 +16,7 @@ TOO_LONG = (
 _NOT_BLANK = re.compile(r"[^ \t\r\n\ufeff]")
 _DECODER = json.JSONDecoder()
 
-NumberedRows = Iterator[tuple[int, JsonText]]
+NumberedRows = Iterator[tuple[int, str]]
 
 
 def json_rows(file: TextIO, name: str) -> NumberedRows:
@@ -63,7 +63,7 @@ def _lines(head: str, file: TextIO, name: str) -> NumberedRows:
             number += 1
             # Files joined with `cat` keep each part's byte order mark.
             if line := line.strip(" \t\n\ufeff"):
-                yield number, JsonText(line)
+                yield number, line
         head = file.read(BATCH_CHARACTERS)
 
 
@@ -82,7 +82,7 @@ class _Document:
                 continue
             line, text, value = self._value()
             if (key := _key_of_rows(value)) is None:
-                yield line, JsonText(text)
+                yield line, text
             else:
                 yield from self._wrapped(text, line, key)
 
@@ -102,12 +102,12 @@ class _Document:
         items = self._items()
         for line, text, value in items:
             if is_message(value):
-                yield first_line, JsonText(self._whole_chat(text, items))
+                yield first_line, self._whole_chat(text, items)
                 return
-            yield line, JsonText(text)
+            yield line, text
             break
         for line, text, _ in items:
-            yield line, JsonText(text)
+            yield line, text
 
     def _whole_chat(self, first: str, items: Iterator[tuple[int, str, Any]]) -> str:
         texts, size = [first], len(first)

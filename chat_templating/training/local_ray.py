@@ -2,14 +2,17 @@
 
 import logging
 import os
+import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from types import ModuleType
 from unittest import mock
+from urllib.parse import urlsplit
 
 from chat_templating.errors import ChatTemplateError, import_extra
 
 _OBJECT_STORE_BYTES = 512 * 2**20
+_CONNECT_SECONDS = 15
 _LOCAL_ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
     # Despite its name this holds on Linux too. Without it, Ray swaps 127.0.0.1 for the machine's network address.
@@ -21,6 +24,8 @@ _LOCAL_ENVIRONMENT = {
 def ray_session(address: str | None, cpus: int | None) -> Iterator[ModuleType]:
     """The `ray` module, connected. A connection that the caller already has is used, and left open."""
     ray = import_extra("ray", "ray")
+    if address is not None:
+        _check_reachable(address)
     if ray.is_initialized():
         if address is not None:
             raise ChatTemplateError("This process is already connected to Ray. Pass `ray=True` to use that cluster.")
@@ -35,6 +40,16 @@ def ray_session(address: str | None, cpus: int | None) -> Iterator[ModuleType]:
         except (ConnectionError, ValueError, RuntimeError, ImportError) as error:
             raise ChatTemplateError(f"Cannot reach Ray at {address or '127.0.0.1'}: {error}") from error
         yield ray
+
+
+def _check_reachable(address: str) -> None:
+    """Ray itself goes on trying a mistyped address for many minutes."""
+    try:
+        place = urlsplit(address if "://" in address else f"//{address}")
+        if place.port is not None:
+            socket.create_connection((place.hostname, place.port), _CONNECT_SECONDS).close()
+    except (OSError, ValueError) as error:
+        raise ChatTemplateError(f"Cannot reach Ray at {address}: {error}") from None
 
 
 def _keep_local(stack: ExitStack) -> None:

@@ -11,8 +11,8 @@ import numpy as np
 
 from chat_templating.encoding import templates_of
 from chat_templating.errors import ChatTemplateError, import_extra
-from chat_templating.training.encoded_batch import Column
-from chat_templating.training.encoder import PAIR_COLUMNS, RowEncoder
+from chat_templating.training.encoder import RowEncoder
+from chat_templating.training.table import COLUMNS, Column
 
 FORMAT_VERSION = 1
 METADATA_KEY = b"chat_templating"
@@ -33,7 +33,7 @@ class PreparedWriter:
         pyarrow = import_extra("pyarrow", "data")
         self.width = len(columns)
         arrays = [_list_array(pyarrow, column) for column in columns]
-        self._waiting.append(pyarrow.record_batch(arrays, names=PAIR_COLUMNS[: self.width], metadata=self._metadata))
+        self._waiting.append(pyarrow.record_batch(arrays, names=COLUMNS[: self.width], metadata=self._metadata))
         self._waiting_values += sum(len(column.values) for column in columns)
         if self._waiting_values >= _ROW_GROUP_VALUES:
             self.flush()

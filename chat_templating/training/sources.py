@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, cast
 
 from chat_templating.errors import ChatTemplateError, import_extra
-from chat_templating.training.batches import BATCH_CHARACTERS, BATCH_ROWS, Batch, Cells, JsonText
+from chat_templating.training.batches import BATCH_CHARACTERS, BATCH_ROWS, Batch, Cells
 from chat_templating.training.columns import rows_of
 from chat_templating.training.csv_rows import csv_rows
 from chat_templating.training.json_rows import json_rows
@@ -93,8 +93,10 @@ def _text_batches(path: Path, encoding: str | None) -> Iterator[Batch]:
             encoding = encoding or json.detect_encoding(content.peek(4)[:4])
             # Undecodable bytes pass as surrogates, so that the row they are in can be named, and skipped.
             text = io.TextIOWrapper(cast(BinaryIO, content), encoding, errors="surrogateescape")
-            for numbers, rows in _grouped(_TEXT_READERS[_format_suffix(path)](text, str(path))):
-                yield Batch(str(path), "line", numbers, rows, stored.tell() / size if size else None)
+            reader = _TEXT_READERS[_format_suffix(path)]
+            for numbers, rows in _grouped(reader(text, str(path))):
+                share = stored.tell() / size if size else None
+                yield Batch(str(path), "line", numbers, rows, share, is_json=reader is json_rows)
     except (UnicodeError, EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise ChatTemplateError(f"{path}: The file is damaged or cut short: {error}.") from None
 
@@ -104,7 +106,7 @@ def _grouped(numbered_rows: Iterable[tuple[int, Any]]) -> Iterator[tuple[list[in
     for number, row in numbered_rows:
         numbers.append(number)
         rows.append(row)
-        size += sum(map(len, row.values.values())) if type(row) is Cells else len(cast(JsonText, row).text)
+        size += len(row) if type(row) is str else sum(map(len, row.values.values() if type(row) is Cells else row))
         if size >= BATCH_CHARACTERS or len(rows) >= BATCH_ROWS:
             yield numbers, rows
             numbers, rows, size = [], [], 0

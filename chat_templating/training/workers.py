@@ -71,6 +71,7 @@ def _start_worker(encoder: RowEncoder) -> None:
     _encoder = encoder
     # The collector would otherwise walk, and so copy, every object inherited from the parent.
     gc.freeze()
+    gc.set_threshold(20_000)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_exit_with_parent, daemon=True).start()

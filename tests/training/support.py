@@ -5,7 +5,7 @@ from itertools import groupby
 
 import pyarrow.parquet as pq
 
-from chat_templating.training.batches import JsonText, Unreadable
+from chat_templating.training.batches import Cells
 from chat_templating.training.columns import rows_of
 from chat_templating.training.csv_rows import decode_cells
 from chat_templating.training.sources import list_sources, read_batches
@@ -44,13 +44,7 @@ def learned(tok, labels):
 def read(path, encoding=None):
     """Each row of a file with its number."""
     return [
-        (number, _value(row))
+        (number, json.loads(row) if batch.is_json else decode_cells(row) if isinstance(row, Cells) else row)
         for batch in read_batches(list_sources(path), encoding)
         for number, row in zip(batch.numbers, rows_of(batch.rows), strict=True)
     ]
-
-
-def _value(row):
-    if isinstance(row, JsonText):
-        return json.loads(row.text)
-    return decode_cells(row) if isinstance(row, tuple) and not isinstance(row, Unreadable) else row

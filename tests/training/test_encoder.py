@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from chat_templating.errors import ChatTemplateError
 from chat_templating.training import RowEncoder
-from tests.support import needs_corpus, reference, wrapped
+from tests.support import CORPUS_TOKENIZERS, bench_rows, needs_corpus, reference, wrapped
 from tests.training.support import assistant, learned, numbered_chats, user
 
 TWO_TURNS = [user("One?"), assistant("Un."), user("Two?"), assistant("Deux.")]
@@ -76,13 +76,26 @@ def test_per_turn_keeps_the_reasoning_that_a_template_strips():
     ]
 
 
+@needs_corpus
+@pytest.mark.parametrize("name", CORPUS_TOKENIZERS[:2])
+@pytest.mark.parametrize("train_on", ["assistant", "last", "all"])
+def test_rows_are_those_of_apply_chat_template(name, train_on):
+    tok, rows = wrapped(name), [*bench_rows("chat", 5), *bench_rows("zh", 5), *bench_rows("tools", 5)]
+    rows.append({"messages": [user(f"Say {tok.eos_token}"), assistant("")]})
+    columns = RowEncoder(tok, train_on=train_on, allow_dropped=True)(rows)
+    for row, ids, labels in zip(rows, *columns.values(), strict=True):
+        options = {"return_labels": True, "train_on": train_on, "allow_dropped": True}
+        expected = tok.apply_chat_template(row["messages"], row.get("tools"), **options)
+        assert (ids, labels) == (expected["input_ids"], expected["labels"])
+
+
 @pytest.mark.parametrize("side", ["left", "right"])
 def test_a_cut_is_the_tokenizers_own(side):
     tok = copy.deepcopy(wrapped())
     tok.truncation_side = side
     expected = tok.apply_chat_template(TWO_TURNS, return_labels=True, truncation=True, max_length=40)
-    [row] = RowEncoder(tok, max_length=40).encode_row(TWO_TURNS)
-    assert row == ((expected["input_ids"], expected["labels"]), True)
+    assert len(expected["input_ids"]) == 40
+    assert RowEncoder(tok, max_length=40)([TWO_TURNS]) == {name: [expected[name]] for name in ("input_ids", "labels")}
 
 
 def test_a_rows_variables_win_over_the_shared_ones():
@@ -99,7 +112,7 @@ def test_a_rows_variables_win_over_the_shared_ones():
         ([user("Hi")], {}, "learn"),
         ([user("Hi")], {"per_turn": True}, "learn"),
         ([user("Hi"), assistant("No.", weight=0)], {}, "learn"),
-        (TWO_TURNS, {"max_length": 5}, "to 5 leaves nothing to learn"),
+        (TWO_TURNS, {"max_length": 5}, "max_length=5 cuts away every token"),
         ([user([IMAGE]), assistant("A cat.")], {}, r"messages\[0\].content"),
         ({"prompt": "<image> What?", "completion": "A cat.", "images": ["cat.png"]}, {}, "has `images`"),
         ({"messages": TWO_TURNS, "tools": [{"name": "clock", "parameters": {}}]}, {}, "tools"),

@@ -1,5 +1,6 @@
 import ipaddress
 import os
+import socket
 import subprocess
 import sys
 
@@ -63,7 +64,7 @@ def test_a_local_ray_stays_on_this_machine(ray):
         except psutil.NoSuchProcess:
             continue
     assert ray.nodes()[0]["NodeManagerAddress"] == "127.0.0.1"
-    assert sockets and all(is_loopback(end.ip) for socket in sockets for end in (socket.laddr, socket.raddr) if end)
+    assert sockets and all(is_loopback(end.ip) for each in sockets for end in (each.laddr, each.raddr) if end)
     # This is the server that would ask the cloud metadata addresses.
     assert not any(part.endswith("dashboard.py") for command in commands for part in command)
     assert os.environ["RAY_USAGE_STATS_ENABLED"] == "0"
@@ -72,3 +73,10 @@ def test_a_local_ray_stays_on_this_machine(ray):
 def test_an_address_cannot_replace_an_open_connection(ray, tmp_path):
     with pytest.raises(ChatTemplateError, match="already connected"):
         prepare(wrapped(), numbered_chats(1), tmp_path / "out.parquet", ray=ray.get_runtime_context().gcs_address)
+
+
+def test_an_address_where_nothing_listens_is_refused_at_once(tmp_path):
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))
+        with pytest.raises(ChatTemplateError, match=r"Cannot reach Ray at 127\.0\.0\.1"):
+            prepare(wrapped(), numbered_chats(1), tmp_path / "out.parquet", ray=f"127.0.0.1:{ours.getsockname()[1]}")

@@ -69,7 +69,7 @@ def test_json_is_the_same_wherever_the_window_ends(rows, layout, escaped, window
     else:
         text = json.dumps(rows, ensure_ascii=escaped, indent=2 if layout == "indented" else None)
     with mock.patch.object(json_rows, "BATCH_CHARACTERS", window):
-        assert [json.loads(row.text) for _, row in json_rows.json_rows(io.StringIO(text), "rows")] == rows
+        assert [json.loads(row) for _, row in json_rows.json_rows(io.StringIO(text), "rows")] == rows
 
 
 @pytest.mark.parametrize(
