@@ -58,23 +58,11 @@ def _generation_options(max_new_tokens: int | None, temperature: float | None) -
 
 
 def _start_chat(name: str, revision: str | None, device: str | None, options: dict[str, Any]) -> Any:
-    torch = import_extra("torch", "torch")
-    from transformers import AutoModelForCausalLM
-    from transformers.utils import logging
-
+    import_extra("torch", "torch")
+    from chat_templating.contract.weights import load_model
     from chat_templating.tokenizer import AutoChatTokenizer
 
     tokenizer = AutoChatTokenizer.from_pretrained(name, revision=revision)
     # Without a model first, so that a missing template is reported before any weights are downloaded.
     tokenizer.start_chat(**options)
-    if not sys.stderr.isatty():
-        logging.disable_progress_bar()
-    try:
-        place = torch.empty(0, device=device or torch.accelerator.current_accelerator(check_available=True)).device
-    except (RuntimeError, AssertionError) as error:
-        raise ChatTemplateError(f"The device {device} cannot be used: {str(error).splitlines()[0]}") from error
-    try:
-        model = AutoModelForCausalLM.from_pretrained(name, revision=revision, trust_remote_code=False).to(place)
-    except Exception as error:  # Each weights format and Hub failure has an exception of its own.
-        raise ChatTemplateError(f"Cannot load {name} as a causal language model: {error}") from error
-    return tokenizer.start_chat(model, **options)
+    return tokenizer.start_chat(load_model(name, revision, device), **options)

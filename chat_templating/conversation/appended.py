@@ -107,4 +107,9 @@ class AppendedHistory:
         return next((token for token in self._renderer.frame.ends if text.endswith(token, 0, end)), "")
 
     def _encode(self, text: str, literal: Sequence[Range], start: int) -> list[int]:
+        """The ids of `text` from `start` on, with no space before them, which SentencePiece would add."""
+        lead = self._encoder.encode("\n")
+        ids = self._encoder.encode("\n" + text[start:], [(a + 1, b + 1) for a, b in shifted(literal, start)])
+        if ids[: len(lead)] == lead:
+            return ids[len(lead) :]
         return self._encoder.encode(text[start:], shifted(literal, start), continues=True)

@@ -82,6 +82,11 @@ class ModelRunner:
         weights = self._weights()
         if reusable and (kept := self._take_cache(prompt, weights)) is not None:
             options["cache"] = kept
+        if max(prompt) >= (rows := self.model.get_input_embeddings().weight.shape[0]) > 0:
+            raise ChatTemplateError(
+                f"The prompt holds the id {max(prompt)}, but the model has {rows} embeddings. "
+                "Use the model's own tokenizer, or resize the model for the tokens that were added."
+            )
         inputs = self._torch.tensor([prompt], device=self.model.device)
         try:
             output = self.model.generate(input_ids=inputs, attention_mask=self._torch.ones_like(inputs), **options)

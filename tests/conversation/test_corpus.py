@@ -164,6 +164,20 @@ def test_prompts_on_real_vocabularies(name):
         chat.add_reply(spelled(tok, text) + tok.stop_token_ids[:1])
 
 
+@pytest.mark.parametrize("name", ["llama3_1", "mistral", "zephyr", "phi3"])
+def test_keep_history_changes_nothing_where_the_template_only_appends(name):
+    tok = wrapped(name)
+    chat = tok.start_chat(keep_history=True)
+    for turn in range(4):
+        chat.add("Hello </s> there")
+        assert chat.prompt_ids() == tok.apply_chat_template(chat.messages, add_generation_prompt=True)["input_ids"]
+        answer = {"role": "assistant", "content": "It is 🌊 sunny."}
+        if turn % 2:
+            chat.add(answer)
+        else:
+            assert chat.add_reply(written(tok, answer, chat.messages, None)[1]) == answer
+
+
 @pytest.mark.parametrize("name", ["qwen3", "llama3_1"])
 def test_a_replayed_agent_gets_the_ids_of_the_whole_history(name):
     tok = wrapped(name)

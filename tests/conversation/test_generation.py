@@ -5,9 +5,9 @@ from contextlib import contextmanager
 
 import pytest
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM, GenerationConfig
+from transformers import AutoConfig, AutoModelForCausalLM, ByT5Tokenizer, GenerationConfig
 
-from chat_templating import ChatTemplateError
+from chat_templating import ChatTemplateError, wrap
 from tests.conversation.helpers import encode, learned, template, tokenizer_for
 from tests.support import model, reference, wrapped
 
@@ -63,7 +63,10 @@ def test_five_turns_give_the_same_replies_with_the_cache_as_without():
     assert chat.messages[1] == {"role": "assistant", "content": "The capital of France is Paris."}
 
 
-def test_a_stream_gives_the_content_in_whole_characters(tok):
+@pytest.mark.parametrize("has_backend", [True, False])
+def test_a_stream_gives_the_content_in_whole_characters(tok, has_backend):
+    if not has_backend:
+        tok = wrap(ByT5Tokenizer(chat_template=template()))
     chat = tok.start_chat(tiny_model(tok))
     reply = encode(tok, "<think>\nHm.\n</think>\n\nIn 東京 🌊 it is < 3.<|im_end|>")
     pieces = list(chat.stream("Hello", **saying(reply)))
@@ -185,6 +188,13 @@ def test_the_options_of_generate_apply(tok):
     chat.send("Hi", do_sample=True, temperature=0.7, max_new_tokens=3)
     chat.send("Hi", prompt_lookup_num_tokens=2, max_new_tokens=5)
     assert len(chat.messages) == 14
+
+
+def test_a_model_that_lacks_the_templates_tokens(tok):
+    net = tiny_model(tok)
+    net.resize_token_embeddings(len(tok) - 3)
+    with pytest.raises(ChatTemplateError, match="embeddings"):
+        tok.start_chat(net).send("Hi")
 
 
 @pytest.mark.parametrize(

@@ -48,6 +48,11 @@ CALL_STYLES = {
     + '<arg name="{{ k }}" string="{{ (v is string) | tojson }}">'
     + TEXT_OR_JSON
     + "</arg>{% endfor %}</invoke>",
+    "python lines": PYTHON_CALL.replace("<calls>[", "<calls>")
+    .replace("]</calls>", "</calls>")
+    .replace("else ', ' }}{{ f", "else '\\n' }}{{ f"),
+    "tags with spaces": TAGGED_CALL.replace("tool_call", "tool call").replace("</", "</my "),
+    "cdata": TAGGED_CALL.replace("{{ v if", "{{ '<![CDATA[' + v + ']]>' if v is string and '\\n' in v else v if"),
     "bare python": PYTHON_CALL.replace("<calls>", "").replace("</calls>", ""),
     "all quoted": PYTHON_CALL.replace("{{ v | tojson }}", '"' + TEXT_OR_JSON + '"'),
 }
@@ -85,6 +90,40 @@ def test_each_style_of_call_round_trips(style):
         parsed = round_trip(styled(style), message)
         assert functions(parsed) == functions(message)
         assert (parsed["content"], parsed["reasoning_content"]) == (message["content"], "I need a tool.")
+
+
+def test_a_format_in_which_each_part_of_a_reply_is_a_turn():
+    tok = tokenizer_for(
+        "{% for m in messages %}{% if m.role != 'assistant' %}<|go|>{{ m.role }}<|is|>{{ m.content }}{% else %}"
+        "{% if m.reasoning_content %}<|go|>bot for=me<|is|>{{ m.reasoning_content }}<|more|>{% endif %}"
+        "{% if m.content %}<|go|>bot for={{ 'log' if m.tool_calls else 'you' }}<|is|>{{ m.content }}{% endif %}"
+        "{% for c in m.tool_calls or [] %}{{ '<|more|>' if m.content or not loop.first }}"
+        "<|go|>bot for={{ c.function.name }}<|is|><args>{{ c.function.arguments | tojson }}</args>{% endfor %}"
+        "{% endif %}<|over|>{% endfor %}{{ '<|go|>bot' if add_generation_prompt }}"
+    )
+    answer = {"role": "assistant", "content": "Sunny.", "reasoning_content": "Hm."}
+    assert round_trip(tok, answer) == answer
+    parsed = round_trip(tok, calling(HARD_ARGUMENTS, {}, content="Looking.", reasoning_content="Hm."))
+    assert functions(parsed) == functions(calling(HARD_ARGUMENTS, {}))
+    assert (parsed["content"], parsed["reasoning_content"]) == ("Looking.", "Hm.")
+
+
+def test_reasoning_that_the_template_takes_from_a_field_of_its_own():
+    tok = tokenizer_for(
+        template("<START_THINKING>{{ m.plan }}<END_THINKING>" + JSON_CALL)
+        .replace("think>", "b>")
+        .replace("m.reasoning_content and", "false and")
+    )
+    parsed = tok.parse_response("<START_THINKING>Hm.<END_THINKING>" + GOOD_CALL, prefix="")
+    assert (parsed["reasoning_content"], functions(parsed)[0]["name"]) == ("Hm.", "get_weather")
+
+
+def test_a_call_needs_no_empty_content_tags_before_it():
+    tagged_content = "{{ '<text>' + m.content + '</text>' if m.role == 'assistant' else m.content }}"
+    tok = tokenizer_for(template().replace("{{ m.content }}", tagged_content))
+    for reply, content in ((GOOD_CALL, ""), ("<text>Looking.</text>" + GOOD_CALL, "Looking.")):
+        parsed = tok.parse_response(reply, prefix="")
+        assert (parsed["content"], functions(parsed)[0]["name"]) == (content, "get_weather")
 
 
 def test_an_id_is_given_only_if_the_model_wrote_one():

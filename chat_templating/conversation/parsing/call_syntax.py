@@ -151,10 +151,13 @@ def _named_body(text: str, notation: Notation) -> tuple[Body, _Surroundings] | N
     after_name = text[names[0] + len(NAME) : found[0][0]]
     markers, movable = MARKER.findall(after_name), ""
     pattern = BLANKS + _pattern(after_name)
-    if len(markers) > 1 and after_name.startswith(markers[0]) and probes.CALL_ID not in after_name:
+    if (
+        re.fullmatch(rf"(?:{MARKER.pattern})[\w ]+(?:{MARKER.pattern})", after_name)
+        and probes.CALL_ID not in after_name
+    ):
         # A header of several fields, which models write in any order.
         movable = loose("".join(pieces(after_name)[:2]))
-        pattern = rf"[^{{}}]{{0,80}}?{re.escape(markers[-1])}"
+        pattern = rf"(?:(?: |<[^<>]{{1,64}}>){{1,2}}\w+){{0,3}}{BLANKS}{re.escape(markers[-1])}"
     head = call_bodies.NAME + (pattern if after_name.strip() else re.escape(after_name)) + BLANKS + r"\{"
     body = NamedBody(notation, re.compile(rf"{_NAME}{pattern}\s*"), head, movable)
     return body, _outside(text, [(name, end) for name, (_, end) in zip(names, found, strict=False)])
@@ -213,6 +216,8 @@ def _value_forms(string: tuple[str, str], number: tuple[str, str], follows: str)
 
     if string == number:
         yield (form(*string),)
+        # XML's way to write text that holds markup.
+        yield form(string[0] + "<![CDATA[", "]]>" + string[1], is_string=True), form(*string)
         return
     # Strings have markup of their own. Either they are raw text inside it, or it is the quotes of an escaped string.
     yield form(*string, is_string=True), form(*number, RELAXED)

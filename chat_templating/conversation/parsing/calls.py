@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from chat_templating.conversation.parsing.call_bodies import Body, Call
 from chat_templating.conversation.parsing.literals import MalformedCall
-from chat_templating.template.markers import MARKER
+from chat_templating.conversation.parsing.markup import MARKER
 
 _BLANK_TO_END = re.compile(r"\s*\Z")
 
@@ -58,10 +58,12 @@ class CallSyntax:
             position = self._read_call(text, opened, calls)
             if _BLANK_TO_END.match(text, position):
                 return len(text)
-            if following := self.following.match(text, position):
-                opened = following
-            elif ended := self.ending.match(text, position):
+            ended, following = self.ending.match(text, position), self.following.match(text, position)
+            # Either may be written as nothing at all, and then gives way to the other.
+            if ended and (ended[0] or not following):
                 return ended.end()
+            if following:
+                opened = following
             else:
                 calls.reject(text[position:], "it is cut off, or does not start as a call does")
                 return len(text)

@@ -1,7 +1,10 @@
 """Learning the markup around a reply's content and reasoning."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import permutations
+from typing import Any
 
 from chat_templating.conversation.parsing.markup import (
     MARKER,
@@ -26,6 +29,8 @@ from chat_templating.conversation.parsing.probes import (
     split,
 )
 
+_REASONING_NAME = re.compile("think|thought|reason", re.IGNORECASE)
+
 
 @dataclass(frozen=True)
 class Reasoning:
@@ -43,9 +48,11 @@ class Layout:
     # The marks of which the last one in a prompt is where the reply starts.
     anchors: tuple[str, ...]
     reasoning: Reasoning | None
-    content_opening: str
-    content_closing: str
     stops: tuple[str, ...]
+    content_opening: str = ""
+    content_closing: str = ""
+    # What opens content that stands before calls, where that has markup of its own.
+    preamble_opening: str = ""
     # False where a turn ends only with the header of the next.
     closes_turn: bool = True
 
@@ -59,6 +66,12 @@ class Layout:
         ends = (reply.find(end) for end in (*self.stops, *headers))
         return reply[: min((end for end in ends if end >= 0), default=None)]
 
+    def without_empty_content(self, reply: str) -> str:
+        """Some templates write the content's tags before a call even if there is none, which a model does not."""
+        if not (MARKER.search(self.content_opening) and MARKER.search(self.content_closing)):
+            return reply
+        return reply.removeprefix(self.content_opening + self.content_closing).removeprefix(last_mark(self.header))
+
     def without_empty_reasoning(self, reply: str) -> str:
         if not self.reasoning or self.reasoning.own_turn:
             return reply
@@ -70,39 +83,39 @@ def learn_layout(prober: Prober, stops: tuple[str, ...]) -> Layout:
     prompt = prober.after_question(prompt=True)
     to_answer, after_answer = split(prober.after_question(answering()), ANSWER) or (prompt, "")
     thinking = _reasoning_probe(prober)
-    to_name = (split(prober.after_question(calling({KEY: VALUE})), NAME) or [""])[0]
-    pair = None if thinking else _reasoning_kept_in_content(prober, prompt)
-
-    header = _before(to_answer, pair)
-    if thinking:
-        # The header stops short of the reasoning's opening, even if the template writes that in every reply.
-        header = common_start(
-            header, _without_last_mark(thinking[0]) if header.startswith(thinking[0].rstrip()) else thinking[0]
-        )
-    if to_name:
-        header = common_start(header, _without_last_mark(to_name) if header.startswith(to_name) else to_name)
-    while last_mark(header) not in prompt:
-        header = "".join(pieces(header)[:-1])
-    header = header.rstrip()
-
-    reasoning = pair
+    reasoning = None if thinking else _reasoning_kept_in_content(prober, prompt)
+    to_name = split(prober.after_question(calling({KEY: VALUE})), NAME)
+    header = _header(prompt, _before(to_answer, reasoning), thinking and thinking[0], to_name and to_name[0])
     if thinking and (opening := thinking[0].removeprefix(header).strip()) and (closing := first_mark(thinking[1])):
         reasoning = Reasoning(opening, closing, own_turn=bool(header) and last_mark(header) in thinking[1])
-    after_result = prober.after_tool_result()
-    anchors = [last_mark(header)]
-    if anchors[0] not in after_result:
-        anchors.append(last_mark(_before(after_result, reasoning)))
-    bare = Layout(header, tuple(filter(None, anchors)), reasoning, "", "", stops)
+
+    bare = Layout(header, _anchors(header, prompt, prober.after_tool_result(), reasoning), reasoning, stops)
     content_opening = bare.without_empty_reasoning(to_answer.removeprefix(header))
     if content_opening.isspace() and header:
         content_opening = content_opening.removeprefix(leading_space(prompt.rpartition(last_mark(header))[2]))
-    content_closing = bare.up_to_end(after_answer)
-    closes_turn = content_closing != after_answer
-    return Layout(header, bare.anchors, reasoning, content_opening, content_closing, stops, closes_turn)
+    closing = bare.up_to_end(after_answer)
+    return replace(bare, content_opening=content_opening, content_closing=closing, closes_turn=closing != after_answer)
 
 
-def _without_last_mark(text: str) -> str:
-    return text.rstrip().removesuffix(last_mark(text))
+def _header(prompt: str, to_answer: str, *to_others: Any) -> str:
+    """What the prompt and every kind of reply start with, given the text up to each kind's first word."""
+    others = [text for text in to_others if text]
+    header = reduce(common_start, others, to_answer)
+    while last_mark(header) not in prompt:
+        header = "".join(pieces(header)[:-1])
+    # Reasoning and calls need an opening of their own, even if the prompt and all replies have it.
+    if header.rstrip() in (text.rstrip() for text in others):
+        header = header.rstrip().removesuffix(last_mark(header))
+    return header.rstrip()
+
+
+def _anchors(header: str, prompt: str, after_result: str, reasoning: Reasoning | None) -> tuple[str, ...]:
+    anchors = [last_mark(header)]
+    if anchors[0] not in after_result:
+        anchors.append(last_mark(_before(after_result, reasoning)))
+    # The end of the last message, for a prompt that leaves the header to the model.
+    ends = (first_mark(_before(text, reasoning)) for text in (prompt, after_result))
+    return tuple(dict.fromkeys(filter(None, [*anchors, *filter(MARKER.fullmatch, ends)])))
 
 
 def _before(text: str, reasoning: Reasoning | None) -> str:
@@ -118,30 +131,26 @@ def _reasoning_probe(prober: Prober) -> list[str] | None:
 
 
 def _reasoning_kept_in_content(prober: Prober, prompt: str) -> Reasoning | None:
-    """The tags of a template that has no field for reasoning, yet opens a block, writes it empty, or removes it."""
-    literals = sorted(prober.template.literals)
-    markers = sorted(template_markers(prober))
-    for opening in markers:
-        for closing in markers:
-            if not _is_pair(opening, closing):
-                continue
-            empty_block = re.compile(rf"{re.escape(opening)}(\w*\s*){re.escape(closing)}")
-            written_empty = next(filter(None, map(empty_block.search, literals)), None)
-            reply = answering(opening + THOUGHT + closing + ANSWER)
-            history = prober.after_question(reply, {"role": "user", "content": QUESTION[::-1]})
-            removed = ANSWER in history and THOUGHT not in history
-            opened = prompt.rstrip().endswith(opening) and opening not in history.partition(opening + THOUGHT)[0]
-            spaced = written_empty and written_empty[1].isspace()
-            if removed or opened or spaced or empty_block.search(prober.after_question(answering())):
-                return Reasoning(opening + (written_empty[1].strip() if written_empty else ""), closing)
+    """The tags of a template that has no field for reasoning, yet names them so, opens a block, or removes it."""
+    plain = prober.after_question(answering())
+    for opening, closing in filter(_is_pair, permutations(sorted(template_markers(prober)), 2)):
+        reply = answering(opening + THOUGHT + closing + ANSWER)
+        history = prober.after_question(reply, {"role": "user", "content": QUESTION[::-1]})
+        removed = ANSWER in history and THOUGHT not in history
+        opened = prompt.rstrip().endswith(opening) and opening not in plain
+        if removed or opened or _REASONING_NAME.search(opening):
+            # The block may have a name, as in `<|channel>thought`.
+            empty_block = re.compile(rf"{re.escape(opening)}(\w*)\s*{re.escape(closing)}")
+            written = next(filter(None, map(empty_block.search, sorted(prober.template.literals))), None)
+            return Reasoning(opening + (written[1] if written else ""), closing)
     return None
 
 
-def _is_pair(opening: str, closing: str) -> bool:
-    """Such as `<think>` and `</think>`, or `<|channel>` and `<channel|>`."""
-    if "/" in opening or opening == closing:
-        return False
-    return closing.replace("/", "") == opening or (opening[:2] == "<|" and closing == f"<{opening[2:-1]}|>")
+def _is_pair(markers: tuple[str, ...]) -> bool:
+    """Such as `<think>` and `</think>`, `<|channel>` and `<channel|>`, or `<START_PLAN>` and `<END_PLAN>`."""
+    opening, closing = (marker.lower() for marker in markers)
+    closings = (f"<{opening[2:-1]}|>" * opening.startswith("<|"), re.sub("start|begin", "end", opening))
+    return "/" not in opening and opening != closing and (closing.replace("/", "") == opening or closing in closings)
 
 
 def template_markers(prober: Prober) -> set[str]:

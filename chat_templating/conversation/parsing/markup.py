@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable
 
 from chat_templating.template import markers
-from chat_templating.template.markers import MARKER
 
+# A template's markers, and tags whose names hold spaces.
+MARKER = re.compile(rf"{markers.MARKER.pattern}|<[^<>\s\"'=][^<>\n\"'=]{{0,63}}>")
 _PIECE = re.compile(rf"{MARKER.pattern}|\s+|\w+|.", re.DOTALL)
 # Bounded, so that searching a long run of blanks takes linear time.
 BLANKS = r"\s{0,16}"

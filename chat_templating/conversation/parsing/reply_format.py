@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -10,8 +11,18 @@ from chat_templating.conversation.parsing.arguments import parameter_schemas, ty
 from chat_templating.conversation.parsing.call_syntax import candidate_syntaxes
 from chat_templating.conversation.parsing.calls import Calls, CallSyntax
 from chat_templating.conversation.parsing.layout import Layout, learn_layout, template_markers
-from chat_templating.conversation.parsing.markup import MARKER, leading_space, spacing
-from chat_templating.conversation.parsing.probes import ANSWER, KEY, NAME, VALUE, Prober, calling, split
+from chat_templating.conversation.parsing.markup import BLANKS, MARKER, leading_space, loose, optional, spacing
+from chat_templating.conversation.parsing.probes import (
+    ANSWER,
+    KEY,
+    NAME,
+    THOUGHT,
+    VALUE,
+    Prober,
+    answering,
+    calling,
+    split,
+)
 from chat_templating.conversation.parsing.response_template import reply_start, response_template
 from chat_templating.encoding import ChatCodec
 from chat_templating.template import ChatTemplate
@@ -26,6 +37,8 @@ class ReplyFormat:
         self._syntax: CallSyntax | None = None
         self._call_marker = ""
         # Why this template's calls cannot be parsed; empty if they can.
+        self.calls_problem = ""
+        self._keep_what_reads_back()
         self.calls_problem = self._learn_calls()
         if self.calls_problem:
             self._use(None)
@@ -67,6 +80,15 @@ class ReplyFormat:
         names = map(re.escape, parameter_schemas(tools))
         return any(re.search(rf"""["'=>]{name}["'<>\n]|\b{name}[({{]""", content) for name in names)
 
+    def _keep_what_reads_back(self) -> None:
+        """Without the markup that fails its probe, that text stays in the content, where nothing is lost."""
+        self._use(None)
+        if not self._reads_back(answering(reasoning_content=THOUGHT)):
+            self.layout = replace(self.layout, reasoning=None)
+            self._use(None)
+        if not self._reads_back(answering()):
+            self.layout = replace(self.layout, content_opening="", content_closing="")
+
     def _learn_calls(self) -> str:
         self._prober.refusal = ""
         written = self._write({KEY: VALUE})
@@ -75,15 +97,18 @@ class ReplyFormat:
             reason = f"it fails on a chat with a call ({refusal})" if refusal and not written else "it writes none"
             return f"This template's tool calls cannot be parsed: {reason}."
         self._call_marker = "".join(MARKER.findall(written.partition(NAME)[0])[:1])
+        beside_content = split(self._write({KEY: VALUE}, content=ANSWER), ANSWER, NAME)
+        if beside_content and not (self.layout.reasoning and self.layout.reasoning.opening in beside_content[0]):
+            self.layout = replace(self.layout, preamble_opening=beside_content[0].strip())
         for syntax in candidate_syntaxes(self._write, template_markers(self._prober) - set(self.layout.stops)):
             self._use(syntax)
-            if self._reads_back_calls():
+            if all(self._reads_back(calling(*arguments)) for arguments in probes.TRIALS):
                 return ""
         return f"This template's tool calls cannot be parsed: they do not read back as written ({written!r})."
 
     def _write(self, *arguments: Mapping[str, Any], **fields: str) -> str:
         reply = self.layout.reply_in(self._prober.after_question(calling(*arguments, **fields)))
-        return self.layout.without_empty_reasoning(reply).lstrip()
+        return self.layout.without_empty_content(self.layout.without_empty_reasoning(reply)).lstrip()
 
     def _use(self, syntax: CallSyntax | None) -> None:
         from transformers.utils.chat_parsing.response_templates import load_response_template
@@ -95,23 +120,31 @@ class ReplyFormat:
     def _calls_start(self, syntax: CallSyntax) -> str:
         beside_content = split(self._write({KEY: VALUE}, content=ANSWER), ANSWER, NAME)
         if beside_content:
-            place = spacing(leading_space(beside_content[1]))
+            # What closes the content is the text before the call's name, less the call's own opening.
+            closing = beside_content[1].removesuffix(self._write({KEY: VALUE}).partition(NAME)[0])
+            place = spacing(leading_space(closing))
+            if self.layout.preamble_opening and MARKER.match(closing.lstrip()):
+                place += optional(loose(closing) + BLANKS)
         else:
             place = spacing("\n") if syntax.distinctive else reply_start(self.layout)
         return f"(?P<space>{place})(?P<opening>{syntax.trigger})"
 
-    def _reads_back_calls(self) -> bool:
+    def _reads_back(self, message: dict[str, Any]) -> bool:
+        """Whether parsing gives the message back, as far as the template writes it."""
         from transformers.utils.chat_parsing import parse_response
 
-        for arguments in probes.TRIALS:
-            reply = self._write(*arguments)
-            if len(arguments) > 1 and probes.OTHER_NAME not in reply:
-                continue
-            message = self.message(parse_response(reply, self.compiled, prefix=""), probes.TOOLS)
-            expected = [call["function"] for call in calling(*arguments)["tool_calls"]]
-            if message["content"] or [call["function"] for call in message.get("tool_calls", ())] != expected:
-                return False
-        return True
+        rendered = self._prober.after_question(message)
+        reply = self.layout.reply_in(rendered)
+        calls = [call["function"] for call in message.get("tool_calls", ())]
+        if not rendered or (len(calls) > 1 and probes.OTHER_NAME not in reply):
+            # A template may refuse several calls, or write only the first.
+            return len(calls) != 1
+        parsed = self.message(parse_response(reply, self.compiled, prefix=""), probes.TOOLS)
+        return (
+            parsed["content"].strip() == message["content"]
+            and parsed.get("reasoning_content", "").strip() == THOUGHT * (THOUGHT in reply)
+            and [call["function"] for call in parsed.get("tool_calls", ())] == calls
+        )
 
 
 _formats: WeakKeyDictionary[ChatCodec, ReplyFormat] = WeakKeyDictionary()

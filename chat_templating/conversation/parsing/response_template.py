@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from chat_templating.conversation.parsing.layout import Layout
+from chat_templating.conversation.parsing.layout import Layout, Reasoning
 from chat_templating.conversation.parsing.markup import (
     BLANKS,
     MARKER,
@@ -31,8 +31,8 @@ def response_template(layout: Layout, calls_start: str | None) -> dict[str, Any]
         "end": {"open_pattern": _end(layout, stop)},
     }
     if reasoning := layout.reasoning:
-        start = "" if reasoning.own_turn else rf"\A{BLANKS}{_header(layout)}"
-        closing = _NEWLINES + loose(reasoning.closing) + (_header(layout) if reasoning.own_turn else "")
+        start = BLANKS if reasoning.own_turn else rf"\A{BLANKS}{_header(layout)}"
+        closing = _NEWLINES + _reasoning_end(layout, reasoning)
         fields["reasoning_content"] = {
             **_JOINED,
             "join": "\n",
@@ -55,8 +55,12 @@ def response_template(layout: Layout, calls_start: str | None) -> dict[str, Any]
 
 def reply_start(layout: Layout) -> str:
     """A pattern for the places where the reply proper can start: at the very start, or after the reasoning."""
-    after_reasoning = f"(?<={loose(layout.reasoning.closing)}{BLANKS})" if layout.reasoning else ""
+    after_reasoning = f"(?<={_reasoning_end(layout, layout.reasoning)}{BLANKS})" if layout.reasoning else ""
     return either([r"\A", after_reasoning]) + BLANKS
+
+
+def _reasoning_end(layout: Layout, reasoning: Reasoning) -> str:
+    return loose(reasoning.closing) + (_header(layout) if reasoning.own_turn else "")
 
 
 def _header(layout: Layout) -> str:
@@ -70,14 +74,16 @@ def _markup(layout: Layout) -> str:
     opening, closing = layout.content_opening, layout.content_closing
     patterns = []
     if opening.strip():
-        place = "" if MARKER.search(opening) else reply_start(layout)
+        place = padding(leading_space(opening)) if MARKER.search(opening) else reply_start(layout)
         patterns.append(place + loose(opening) + padding(trailing_space(opening)))
     elif opening:
         patterns.append(r"\A" + padding(opening, least=1))
     if MARKER.search(closing):
         patterns.append(padding(leading_space(closing)) + loose(closing))
+    if MARKER.search(layout.preamble_opening):
+        patterns.append(BLANKS + loose(layout.preamble_opening))
     if layout.reasoning:
-        patterns.append(rf"\A{BLANKS}{loose(layout.reasoning.closing)}{_NEWLINES}")
+        patterns.append(rf"\A{BLANKS}{_header(layout)}{loose(layout.reasoning.closing)}{_NEWLINES}")
     if header := _header(layout):
         patterns.append(rf"\A{BLANKS}{header.removesuffix('?')}")
     return either(patterns)
