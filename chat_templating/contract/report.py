@@ -25,7 +25,11 @@ class Difference:
                 f", token {self.position}" if self.position is not None else ""
             )
             heading += f" (alike in {more} more)" if more else ""
-        rows = ((labels[0], self.expected), (labels[1], self.found), ("cause", self.cause))
+        rows = (
+            (labels[0], self.expected),
+            (labels[1], self.found),
+            ("cause", self.cause.replace("\n", "\n" + " " * 12)),
+        )
         return [heading, *(f"  {label + ':':<10}{text}" for label, text in rows)]
 
 

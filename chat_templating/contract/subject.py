@@ -52,7 +52,7 @@ class Subject:
             for source in [select_template(self.templates, None, None), *self.templates.values()]:
                 codec_for(self.tokenizer, source)
         except ChatTemplateError as error:
-            return str(error).partition("\n")[0].removesuffix(" To get one:")
+            return str(error) if self.templates else "The tokenizer has no chat template."
         return None
 
     @cached_property

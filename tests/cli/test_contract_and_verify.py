@@ -1,0 +1,85 @@
+import json
+
+import pytest
+import yaml
+
+from tests.contract.samples import REWORDED, SOUND, VERSION_1, checkpoint
+from tests.storage.loopback_hub import hub
+
+__all__ = ["hub"]
+
+SPACED = SOUND.replace("m.content", "m.content + ' '")
+
+
+@pytest.fixture
+def contract(run_cli, tmp_path):
+    assert run_cli("contract", checkpoint(tmp_path / "model"), "-o", tmp_path / "contract.yaml")[:2] == (0, "")
+    return tmp_path / "contract.yaml"
+
+
+def test_without_a_file_the_contract_goes_to_stdout(run_cli, contract, tmp_path):
+    assert run_cli("contract", tmp_path / "model")[:2] == (0, contract.read_text(encoding="utf-8"))
+
+
+def test_a_failed_recording_leaves_the_old_file(run_cli, contract, tmp_path):
+    before = contract.read_bytes()
+    status, _, errors = run_cli("contract", checkpoint(tmp_path / "base", None), "-o", contract)
+    assert (status, contract.read_bytes()) == (2, before)
+    assert "has no chat template" in errors
+
+
+def test_each_variant_is_reported(run_cli, contract, tmp_path):
+    variants = [checkpoint(tmp_path / "spaced", SPACED), checkpoint(tmp_path / "reworded", REWORDED)]
+    assert run_cli("verify", contract)[:2] == (0, f"{tmp_path / 'model'}: no differences\n")
+    status, output, _ = run_cli("verify", contract, *variants)
+    assert status == 1
+    assert "spaced: 1 difference" in output and "⟦␣ #220⟧" in output
+    assert "reworded: no differences\n  note: The template was reworded" in output
+
+
+def test_a_variant_that_does_not_load_hides_no_other(run_cli, contract, tmp_path):
+    (tmp_path / "empty").mkdir()
+    status, output, errors = run_cli("verify", contract, tmp_path / "empty", tmp_path / "model", "--json")
+    assert status == 2 and "empty" in errors
+    assert [result["ok"] for result in json.loads(output)["models"]] == [False, True]
+
+
+def test_a_relative_folder_is_also_found_beside_the_contract(run_cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(checkpoint(tmp_path / "project" / "model").parent)
+    run_cli("contract", "model", "-o", "contract.yaml")
+    monkeypatch.chdir(tmp_path)
+    assert run_cli("verify", "project/contract.yaml")[0] == 0
+
+
+def test_a_newer_contract_is_unusable_input(run_cli, contract):
+    contract.write_bytes(contract.read_bytes().replace(b"format_version: 1", b"format_version: 9"))
+    status, output, errors = run_cli("verify", contract)
+    assert (status, output) == (2, "")
+    assert "model_contract.format_version is 9" in errors
+
+
+def test_a_new_commit_on_the_hub_is_caught(run_cli, hub, tmp_path):
+    repo = hub.add("owner/model", checkpoint(tmp_path / "model"))
+    first = repo.refs["v1"] = repo.at().sha
+    run_cli("contract", "owner/model", "-o", tmp_path / "main.yaml")
+    run_cli("contract", "owner/model", "--revision", "v1", "-o", tmp_path / "v1.yaml")
+    assert yaml.safe_load((tmp_path / "main.yaml").read_bytes())["model_contract"]["tokenizer_revision"] == first
+
+    config = checkpoint(tmp_path / "spaced", SPACED) / "tokenizer_config.json"
+    second = repo.commit({"tokenizer_config.json": config.read_bytes()}).sha
+    status, output, _ = run_cli("verify", tmp_path / "main.yaml")
+    assert status == 1 and f"revision is {second}, and the contract's is {first}" in output
+    assert run_cli("verify", tmp_path / "main.yaml", "--revision", first)[0] == 0
+    assert run_cli("verify", tmp_path / "v1.yaml")[0] == 0
+    assert run_cli("diff", "owner/model@v1", "owner/model")[0] == 1
+    assert run_cli("diff", "owner/model@v1", f"owner/model@{first}")[0] == 0
+
+
+def test_generate_runs_the_model(run_cli):
+    status, output, _ = run_cli("verify", VERSION_1, "--generate")
+    assert status == 0 and "Paris" in output
+
+
+def test_generate_needs_weights(run_cli, contract):
+    status, _, errors = run_cli("verify", contract, "--generate")
+    assert status == 2 and "causal language model" in errors

@@ -1,0 +1,40 @@
+import json
+
+from tests.contract.samples import CHAT_FILE, SOUND, checkpoint
+from tests.storage.checkpoints import write
+
+
+def test_the_table(run_cli, tmp_path):
+    chat = write(tmp_path / "chat.json", '[{"from": "human", "value": "a\\u001b"}, {"from": "gpt", "value": " "}]')
+    status, output, _ = run_cli("inspect", checkpoint(tmp_path / "model"), chat)
+    rows = [line.split() for line in output.splitlines()]
+    assert status == 0 and "\x1b" not in output
+    assert ["7", "215", "messages[0].content", "user", "\\x1b"] in rows
+    assert rows[-4:-2] == [
+        ["21", "220", "messages[1].content", "assistant", "learned", "␣"],
+        ["22", "258", "template", "control", "learned", "<|done|>"],
+    ]
+    assert output.endswith("24 tokens, 4 control, 2 learned\n")
+
+
+def test_json_with_variables_and_train_on(run_cli, tmp_path):
+    folder = checkpoint(tmp_path, "{{ greeting }}" + SOUND)
+    result = json.loads(
+        run_cli("inspect", folder, CHAT_FILE, "--json", "--var", "greeting=Hi", "--train-on", "last")[1]
+    )
+    assert result["text"].startswith("Hi<|turn|>system")
+    assert {token["message"] for token in result["tokens"] if token["learned"]} == {4, None}
+
+
+def test_the_page_goes_to_a_file_or_to_stdout(run_cli, tmp_path):
+    folder = checkpoint(tmp_path / "model")
+    assert run_cli("inspect", folder, CHAT_FILE, "--html", tmp_path / "page.html")[:2] == (0, "")
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert page.startswith("<!doctype html>")
+    assert run_cli("inspect", folder, CHAT_FILE, "--html", "-")[1] == page
+
+
+def test_a_bad_chat_writes_no_page(run_cli, tmp_path):
+    status, _, errors = run_cli("inspect", "any", write(tmp_path / "chat.json", "[1"), "--html", tmp_path / "page.html")
+    assert status == 2 and "Not valid JSON" in errors
+    assert not (tmp_path / "page.html").exists()

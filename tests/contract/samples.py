@@ -1,0 +1,51 @@
+"""Small templates and tokenizers for the contract tests."""
+
+import functools
+
+from chat_templating import AutoChatTokenizer
+from tests.storage.checkpoints import make_checkpoint
+from tests.support import FIXTURES, SMOL
+
+GPT2 = "openai-community/gpt2"
+VERSION_1 = FIXTURES / "contract" / "version_1.yaml"
+TYPED = FIXTURES / "contract" / "typed_by_hand.yaml"
+CHAT_FILE = FIXTURES / "contract" / "chat.json"
+
+MARKERS = ("<|turn|>", "<|done|>")
+TURN = "{{ '<|turn|>' + m.role + '\\n' + m.content + '<|done|>\\n' }}"
+CUE = "{% if add_generation_prompt %}{{ '<|turn|>assistant\\n' }}{% endif %}"
+SOUND = "{% for m in messages %}" + TURN + "{% endfor %}" + CUE
+REWORDED = (
+    "{% for turn in messages %}<|turn|>{{ turn['role'] }}\n{{ turn['content'] }}<|done|>\n{% endfor %}"
+    "{# The cue. #}{% if add_generation_prompt %}<|turn|>assistant\n{% endif %}"
+)
+
+
+def checkpoint(folder, template=SOUND, tokens=MARKERS, files=None, **config):
+    """A byte-level tokenizer's folder, with `<|done|>` as EOS."""
+    return make_checkpoint(folder, files, tokens, **{"chat_template": template, "eos_token": "<|done|>", **config})
+
+
+def tokenizer(folder, *arguments, **options):
+    return AutoChatTokenizer.from_pretrained(checkpoint(folder, *arguments, **options))
+
+
+@functools.cache
+def _spare(name):
+    return AutoChatTokenizer.from_pretrained(name)
+
+
+def with_template(source, name=SMOL):
+    """A real tokenizer with this template, until the next call."""
+    tok = _spare(name)
+    tok.chat_template = source
+    return tok
+
+
+def tiny_model(vocabulary_size):
+    import torch
+    from transformers import GPT2Config, GPT2LMHeadModel
+
+    torch.manual_seed(0)
+    config = GPT2Config(vocab_size=vocabulary_size, n_layer=1, n_head=1, n_embd=8, bos_token_id=0, eos_token_id=0)
+    return GPT2LMHeadModel(config)
