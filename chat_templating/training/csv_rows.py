@@ -17,7 +17,9 @@ def csv_rows(file: TextIO, name: str) -> Iterator[tuple[int, Cells | Unreadable]
     """Each row with its first line. The header is the first line whose columns can hold a chat."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
     lines = _bounded_lines(file, name)
-    header_line, header, separator, padded = _find_header(lines, name)
+    head = list(itertools.islice(lines, _LINES_ABOVE_HEADER))
+    header_line, header, separator, padded = _find_header(head, name)
+    lines = itertools.chain(head[header_line:], lines)
     columns = [field_name(column) for column in header]
     if repeated := {column for column in columns if column and columns.count(column) > 1}:
         raise ChatTemplateError(f"{name}, line {header_line}: The header has `{min(repeated)}` twice.")
@@ -56,16 +58,20 @@ def _bounded_lines(file: TextIO, name: str) -> Iterator[str]:
         yield line
 
 
-def _find_header(lines: Iterator[str], name: str) -> tuple[int, list[str], str, bool]:
+def _find_header(head: list[str], name: str) -> tuple[int, list[str], str, bool]:
     """The header's line and cells, the separator, and whether the file puts spaces after separators."""
-    first = ""
-    for number, line in enumerate(itertools.islice(lines, _LINES_ABOVE_HEADER), 1):
-        first = first or line.strip()
-        for separator in _SEPARATORS:
-            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            if names_a_shape(cells):
-                return number, cells, separator, line.count(f"{separator} ") >= max(1, len(cells) - 1)
-    raise ChatTemplateError(f"{name}: Found no header with known columns. The file starts {first[:80]!r}. {EXPECTED}")
+    found = []
+    for (number, line), separator in itertools.product(enumerate(head, 1), _SEPARATORS):
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+        if names_a_shape(cells):
+            found.append((number, cells, separator, line.count(f"{separator} ") >= max(1, len(cells) - 1)))
+            # One cell alone, such as "Conversations", may be a title.
+            if sum(map(bool, cells)) > 1:
+                return found[-1]
+    if found:
+        return found[0]
+    start = "".join(head).strip().partition("\n")[0][:80]
+    raise ChatTemplateError(f"{name}: Found no header with known columns. The file starts {start!r}. {EXPECTED}")
 
 
 def _repeats(columns: list[str], cells: list[str]) -> bool:

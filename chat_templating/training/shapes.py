@@ -257,7 +257,7 @@ def _has_media_part(message: Mapping[str, Any]) -> bool:
 
 
 def _without_nulls(variables: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in variables.items() if value is not None}
+    return {str(name): value for name, value in variables.items() if value is not None}
 
 
 def _describe(value: Any) -> str:

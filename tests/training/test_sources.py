@@ -114,6 +114,7 @@ def test_a_row_past_the_limit_is_refused(tmp_path, monkeypatch, name, text):
         as_csv(quoting=csv.QUOTE_ALL, lineterminator="\n").replace("\n", "\r\n"),
         as_csv(header=(" Prompt ", "COMPLETION")),
         "sep=;\nOur prompts;\n;\n" + as_csv(delimiter=";") + ";\n\n",
+        "Conversations,\n" + as_csv(),
         as_csv(ROWS[:1]) + as_csv(ROWS[1:]),
         'prompt, completion\n"Ça va, toi ?", "Oui; ""bien"".\nEt toi ?"\n2+2, 4\n',
     ],
@@ -130,6 +131,11 @@ def test_csv_rows_have_the_number_of_their_first_line(tmp_path):
 def test_csv_cells_may_hold_messages(tmp_path, spell):
     text = as_csv([{"prompt": spell(CHAT[:1]), "completion": '{"from": "Porto"}'}])
     assert read(saved(tmp_path, "rows.csv", text)) == [(2, {"prompt": CHAT[:1], "completion": '{"from": "Porto"}'})]
+
+
+def test_a_csv_file_of_one_column(tmp_path):
+    text = as_csv([{"messages": json.dumps(CHAT)}], header=["messages"])
+    assert read(saved(tmp_path, "rows.csv", text)) == [(2, {"messages": CHAT})]
 
 
 @pytest.mark.parametrize("line", ["Hello, you,Hi", "Hello"])
