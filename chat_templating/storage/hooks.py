@@ -57,12 +57,13 @@ def save_with_tokenizer(
     save_directory: str | os.PathLike[str],
     tokenizer_config: dict[str, Any],
     filename_prefix: str | None,
+    jinja_files: bool = True,
 ) -> tuple[dict[str, Any], list[str]]:
     """Write the `.jinja` files and remove stale ones. Returns the config, with its own copy, and the files."""
     named = by_name(templates, "chat_template")
     folder = Folder(Path(save_directory), f"{filename_prefix}-" if filename_prefix else "")
     # Unchanged files are written too: `save_pretrained(push_to_hub=True)` uploads only those with a new date.
-    planned = changes.jinja_files(folder, named)
+    planned = changes.jinja_files(folder, named if jinja_files else {})
     # A processor may have a template of its own, for images. Saving its tokenizer unchanged must not lose that.
     if named != _tokenizer_templates(folder):
         planned |= changes.processor_files(folder, named)
@@ -70,7 +71,7 @@ def save_with_tokenizer(
     config = {key: value for key, value in tokenizer_config.items() if key != KEY}
     if named:
         config[KEY] = changes.config_value(named)
-    return config, [str(folder.path(changes.file_for(name))) for name in named]
+    return config, [str(folder.path(changes.file_for(name))) for name in named if jinja_files]
 
 
 def _tokenizer_templates(folder: Folder) -> Templates | None:
