@@ -21,9 +21,8 @@ from chat_templating.errors import ChatTemplateError, LoadError
 if TYPE_CHECKING:
     from chat_templating.conversation import Conversation
 
-    _Base = PreTrainedTokenizerBase
-else:
-    _Base = object
+# Tells type checkers that the mixin has a tokenizer's attributes.
+_Base: Any = object
 
 
 class ChatTemplateMixin(_Base):
@@ -161,7 +160,7 @@ class ChatTemplateMixin(_Base):
     def convert_to_native_format(cls, *args: Any, **options: Any) -> Any:
         """transformers loads a class differently if it has no `__init__` of its own, so load as the base class does."""
         base = _base_class(cls)
-        loader = base if getattr(cls, "model", None) is getattr(base, "model", None) else super()
+        loader: Any = base if getattr(cls, "model", None) is getattr(base, "model", None) else super()
         return loader.convert_to_native_format(*args, **options)
 
     def save_pretrained(self, *args: Any, **options: Any) -> Any:
@@ -179,7 +178,9 @@ class ChatTemplateMixin(_Base):
     def save_chat_templates(
         self, save_directory: Any, tokenizer_config: dict[str, Any], filename_prefix: str | None, save_jinja_files: bool
     ) -> Any:
-        return storage.save_with_tokenizer(templates_of(self), save_directory, tokenizer_config, filename_prefix)
+        return storage.save_with_tokenizer(
+            templates_of(self), save_directory, tokenizer_config, filename_prefix, save_jinja_files
+        )
 
     def pad(self, *args: Any, **options: Any) -> Any:
         """transformers' method. It also pads labels and masks, and EOS pads where there is no pad token."""
@@ -235,7 +236,8 @@ def _load(load: Any, name_or_path: Any, inputs: tuple[Any, ...], allow_dropped: 
 
 def _add_mixin(tokenizer: Any, allow_dropped: bool | None) -> Any:
     if not isinstance(tokenizer, ChatTemplateMixin):
-        tokenizer.__class__ = _with_mixin(type(tokenizer))
+        base: type = type(tokenizer)
+        tokenizer.__class__ = _with_mixin(base)
     if allow_dropped is not None:
         tokenizer.allow_dropped = allow_dropped
     return tokenizer

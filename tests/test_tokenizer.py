@@ -253,6 +253,13 @@ def test_save_writes_both_copies(tmp_path):
     assert AutoTokenizer.from_pretrained(tmp_path).apply_chat_template(BATCH) == wrapped().apply_chat_template(BATCH)
 
 
+def test_save_to_the_config_alone(tmp_path):
+    wrapped().save_pretrained(tmp_path)
+    wrapped().save_pretrained(tmp_path, save_jinja_files=False)
+    assert not (tmp_path / "chat_template.jinja").exists()
+    assert AutoTokenizer.from_pretrained(tmp_path).chat_template == reference().chat_template
+
+
 def test_a_folder_with_no_tokenizer(tmp_path):
     with pytest.raises(ChatTemplateError, match="No tokenizer could be loaded"):
         AutoChatTokenizer.from_pretrained(tmp_path / "missing")

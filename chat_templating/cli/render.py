@@ -10,7 +10,7 @@ from chat_templating.cli.options import AllowDropped, Model, Revision, Variables
 from chat_templating.cli.terminal import printable
 from chat_templating.storage import read_templates
 from chat_templating.template import ChatTemplate
-from chat_templating.template.roles import standard_role
+from chat_templating.template.roles import assistant_spoke_last
 from chat_templating.template.selection import select_template
 from chat_templating.training import read_chat
 
@@ -33,9 +33,7 @@ def command(
     options: dict[str, Any] = {
         "tools": chat.get("tools"),
         "documents": chat.get("documents"),
-        "add_generation_prompt": not _assistant_spoke_last(messages)
-        if generation_prompt is None
-        else generation_prompt,
+        "add_generation_prompt": not assistant_spoke_last(messages) if generation_prompt is None else generation_prompt,
         "allow_dropped": allow_dropped,
         "chat_template_kwargs": parse_variables(variables),
     }
@@ -58,8 +56,3 @@ def _load_tokenizer(model: str, revision: str | None) -> Any:
     from chat_templating.tokenizer import AutoChatTokenizer
 
     return AutoChatTokenizer.from_pretrained(model, revision=revision)
-
-
-def _assistant_spoke_last(messages: list[Any]) -> bool:
-    last = messages[-1] if messages and isinstance(messages[-1], dict) else {}
-    return standard_role(str(last.get("role", last.get("from")))) == "assistant"

@@ -106,7 +106,7 @@ class ChatCodec:
         check_train_on(train_on)
 
         def row_of(chat: Any, known: Row | None = None) -> Row:
-            row = known or self._row(request, chat, train_on if learning else None)
+            row = known or self.row(request, chat, train_on if learning else None)
             if limit is not None and len(row.ids) > limit:
                 if not request.is_prompt:
                     cut(row, limit, side)
@@ -142,7 +142,8 @@ class ChatCodec:
         given["padding_side"] = shape.padding_side or ("left" if request.is_prompt else None)
         return tokenizer(self.texts(request, conversation), add_special_tokens=False, **given | options)
 
-    def _row(self, request: Request, chat: Any, train_on: str | None) -> Row:
+    def row(self, request: Request, chat: Any, train_on: str | None) -> Row:
+        """One chat's ids, and with `train_on` those that are learned."""
         if train_on is None:
             text = request.text(chat)
             literal = getattr(text, "literal", ())
@@ -150,7 +151,7 @@ class ChatCodec:
         rendering = request.trace(chat)
         ranges = request.learned(rendering, train_on)
         ids, learned = encode_with_ranges(self.encoder, rendering.text, rendering.literal, ranges)
-        return Row(rendering.text, ids, learned, rendering.literal)
+        return Row(rendering.text, ids, [(start, end) for start, end in learned if start < end], rendering.literal)
 
     def _fitted(self, request: Request, chat: Any, limit: int, side: str, train_on: str | None) -> Row:
         """The whole chat has passed the checks. Shortening a text may then leave only what the template strips."""
@@ -158,9 +159,9 @@ class ChatCodec:
         lenient = request.allowing_drops()
 
         def length_of(kept: list[Message]) -> int:
-            return len(self._row(lenient, kept, None).ids)
+            return len(self.row(lenient, kept, None).ids)
 
-        return self._row(
+        return self.row(
             lenient, fit_prompt(messages, length_of, limit, side == "left", bool(request.prefill)), train_on
         )
 

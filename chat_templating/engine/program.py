@@ -79,7 +79,8 @@ class Program:
         run.tracing = tracing
         run.now = now
         run.deadline = monotonic() + CHECK_INTERVAL
-        run.out = out = []
+        out: list[str] = []
+        run.out = out
         run.derivations = []
         try:
             self._render(run, variables, out)

@@ -8,7 +8,8 @@ from jinja2 import TemplateAssertionError, Undefined, nodes
 from jinja2.compiler import find_undeclared
 from jinja2.idtracking import Symbols
 
-from chat_templating.engine.expressions import LOOP_ATTRIBUTES, ExpressionCompiler, chain, constant_key, is_plain_key
+from chat_templating.engine.expressions import LOOP_ATTRIBUTES, chain, constant_key, is_plain_key
+from chat_templating.engine.invocations import InvocationCompiler
 from chat_templating.engine.limits import MAX_LOOP_NESTING
 from chat_templating.engine.writer import Scope, Writer
 from chat_templating.errors import LimitError
@@ -17,11 +18,15 @@ _CHECK_TIME = "if monotonic() > run.deadline: run.check_time()"
 _OFTEN = 3
 
 
+def _is_name(node: nodes.Node, name: str) -> bool:
+    return isinstance(node, nodes.Name) and node.name == name
+
+
 def _loop_uses(node: nodes.Node) -> Iterator[str | None]:
     """Each attribute of `loop` that `node` reads, and None for any other use of it."""
-    if isinstance(node, nodes.Getattr) and isinstance(node.node, nodes.Name) and node.node.name == "loop":
+    if isinstance(node, nodes.Getattr) and _is_name(node.node, "loop"):
         yield node.attr
-    elif isinstance(node, nodes.Name) and node.name == "loop":
+    elif _is_name(node, "loop"):
         yield None
     else:
         for child in node.iter_child_nodes(exclude=("body",) if isinstance(node, nodes.For) else None):
@@ -31,7 +36,7 @@ def _loop_uses(node: nodes.Node) -> Iterator[str | None]:
 class StatementCompiler:
     def __init__(self, writer: Writer, tree: nodes.Template) -> None:
         self.writer = writer
-        self.expressions = ExpressionCompiler(writer, tree)
+        self.expressions = InvocationCompiler(writer, tree)
         self.root = Scope(Symbols())
         self.root.symbols.analyze_node(tree)
         with writer.block("def render(run, variables, out)"):
@@ -167,7 +172,11 @@ class StatementCompiler:
             if isinstance(use, (nodes.Name, nodes.Macro)):
                 if use.name == name and use is not node.target and getattr(use, "ctx", "store") != "load":
                     return
-            elif isinstance(use.node, nodes.Name) and use.node.name == name and (key := constant_key(use)):
+            elif (
+                isinstance(use, (nodes.Getattr, nodes.Getitem))
+                and _is_name(use.node, name)
+                and (key := constant_key(use))
+            ):
                 counts[key] += is_plain_key(key)
         if counts.total() < _OFTEN:
             return

@@ -114,7 +114,7 @@ class Chat:
         calls = self._calls_of(message) if "tool_calls" in message else None
         if not calls or not self._settle_blank_content(message):
             if "content" not in message:
-                self._supply_content(message, given)
+                self._supply_content(message, role, given)
             if "content" in message:
                 self._require_content(message, role)
         if calls:
@@ -172,11 +172,16 @@ class Chat:
             is_provable = type(reasoning) is str and len(reasoning) >= _SHORT
             self.needed.append(reasoning if is_provable else _UNPROVABLE)
 
-    def _supply_content(self, message: Message, given: Mapping[str, Any]) -> None:
-        if "content" in given or "value" in given or "reasoning_content" in message or "tool_calls" in given:
-            message["content"] = ""
-        elif not any(self._profile.mentions(field) for field in message if field != "role"):
+    def _supply_content(self, message: Message, role: str, given: Mapping[str, Any]) -> None:
+        """Null or missing content is no text, unless the text seems to be under another name."""
+        others = message.keys() - _CORE_FIELDS - _LABELLED
+        if any(map(self._profile.mentions, others)):
+            return
+        is_null = "content" in given or "value" in given or "tool_calls" in given or "reasoning_content" in message
+        if not is_null and (others or role != "assistant"):
             raise ChatTemplateError(f"{self._path}.content is missing. The message has: {', '.join(map(str, given))}.")
+        if role != "assistant" or not self._profile.accepts_no_content:
+            message["content"] = ""
 
     def _require_content(self, message: Message, role: str) -> None:
         content = message["content"]

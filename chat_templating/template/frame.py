@@ -82,6 +82,19 @@ class Frame:
         return openings
 
     @cached_property
+    def _reasoned(self) -> str:
+        thinking = dict.fromkeys(("reasoning_content", "thinking", "reasoning"), THOUGHT)
+        return self._render([self._question, self._exchange[1] | thinking])
+
+    @cached_property
+    def _inner(self) -> set[str]:
+        """The markers after which the same reply goes on: from reasoning to text, or from text to a call."""
+        calling = self._render([self._question, self._profile.calling(VALUE) | self._exchange[1]])
+        between = ((self._reasoned, THOUGHT, ANSWER), (calling, ANSWER, VALUE))
+        texts = [after(text, first, second) for text, first, second in between if second in after(text, first)]
+        return set(self.units.markers("".join(texts)))
+
+    @cached_property
     def _reply_end(self) -> tuple[list[str], list[str], bool]:
         """What ends a reply in a prompt, what a model stops on, and whether that is the next turn's header."""
         following = after(self._history, ANSWER, FOLLOW_UP)
@@ -89,13 +102,15 @@ class Frame:
         if shared := common_start(middle, final):
             certain = (self._eos, *self.units.markers(self._lead)[:1])
             markers = [unit for unit in shared if self.units.is_marker(unit)]
+            markers = [marker for marker in markers if marker == self._eos or marker not in self._inner] or markers
             count = following.index(shared[0]) + len("".join(shared))
             end = next((marker for marker in markers if marker in certain), "") or (
                 markers[-1] if markers else following[:count].strip()
             )
             return [end], [end], False
         if final:
-            return final[:1] + [unit for unit in middle[:1] if self.units.is_marker(unit)], final[:1], False
+            ends = final[:1] + [unit for unit in middle[:1] if self.units.is_marker(unit)]
+            return ends, final[:1] + [end for end in ends if end not in self._inner], False
         late_system = self._render([*self._exchange, self._profile.message("system", SYSTEM)])
         ends = middle[:1] + self.units.visible(after(late_system, ANSWER, SYSTEM) if SYSTEM in late_system else "")[:1]
         is_marker = bool(middle) and self.units.is_marker(middle[0])
@@ -141,9 +156,7 @@ class Frame:
     @cached_property
     def reasoning_markers(self) -> set[str]:
         """The markers that only reasoning brings, and the empty pairs that stand in its place."""
-        thinking = dict.fromkeys(("reasoning_content", "thinking", "reasoning"), THOUGHT)
-        text = self._render([self._question, self._exchange[1] | thinking])
-        found = set(self.units.markers(text)) - set(self.units.markers(self._history))
+        found = set(self.units.markers(self._reasoned)) - set(self.units.markers(self._history))
         markers = self.units.markers(after(self._history, QUESTION, ANSWER))
         for opening in markers:
             if (closing := f"{opening[0]}/{opening[1:]}") in markers:

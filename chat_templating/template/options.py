@@ -11,6 +11,7 @@ _ARGUMENTS = (
     *("return_assistant_tokens_mask", "tokenizer_kwargs", "return_labels", "train_on", "allow_dropped"),
     *("padding_side", "chat_template_kwargs", "now", "add_special_tokens"),
 )
+PASSED_APART = frozenset({"messages", "tools", "documents", "add_generation_prompt", "continue_final_message"})
 # A template's short variables are mostly its own, and close to ordinary words.
 _LONG_VARIABLE = 10
 
@@ -18,8 +19,10 @@ _LONG_VARIABLE = 10
 @functools.lru_cache(1024)
 def check_option(name: str, read: frozenset[str]) -> None:
     """`read` are the variables that the template reads."""
-    if name == "messages":
-        raise ChatTemplateError("`messages` cannot be a template variable. Pass the chat as the first argument.")
+    if name in PASSED_APART:
+        raise ChatTemplateError(
+            f"`{name}` cannot be given as a template variable, which no check would see. Pass it as an argument."
+        )
     if name in read or name in _ARGUMENTS or name.endswith("_token"):
         return
     if meant := _closest(name, [*_ARGUMENTS, *(variable for variable in read if len(variable) >= _LONG_VARIABLE)]):

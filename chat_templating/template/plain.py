@@ -46,7 +46,7 @@ def collect_strings(value: Any, strings: list[str], depth: int = 0) -> bool:
     elif kind is list or kind is tuple:
         items = value
     else:
-        items = (value,)
+        items = [value]
     for item in items:
         kind = type(item)
         if kind is str:

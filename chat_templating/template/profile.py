@@ -56,7 +56,7 @@ class Profile:
                 return True
         return False
 
-    def render(self, messages: list[Message], **variables: Any) -> str:
+    def render(self, messages: list[Message], /, **variables: Any) -> str:
         base = {"messages": messages, "add_generation_prompt": False}
         return probes.attempt(self._program, self._variables | base | variables)
 
@@ -118,6 +118,10 @@ class Profile:
             for name in (role, probes.INVENTED_ROLE)
         )
         return TEXT in known and known != invented.replace(probes.INVENTED_ROLE, role.lower())
+
+    @cached_property
+    def accepts_no_content(self) -> bool:
+        return bool(self.render([self.message("user", QUESTION), {"role": "assistant"}]))
 
     def calling(self, *values: str) -> Message:
         """An assistant message with one call for each value, in the shape that the template reads."""

@@ -14,7 +14,7 @@ from chat_templating.template.control import ControlGuard, PromptText
 from chat_templating.template.dropped import dropped_error, silent_messages
 from chat_templating.template.frame import Frame
 from chat_templating.template.masks import learned_ranges
-from chat_templating.template.options import check_option
+from chat_templating.template.options import PASSED_APART, check_option
 from chat_templating.template.plain import collect_strings, plain
 from chat_templating.template.prefill import Prefill, may_open_a_block
 from chat_templating.template.probes import TEXT, Message
@@ -71,7 +71,7 @@ class Request:
         self.template, self.guard, self.now, self.allow_dropped = template, guard, now, allow_dropped
         self.options = {}
         for name, value in options.items():
-            if name in template.variables:
+            if name in template.variables and name not in PASSED_APART:
                 self.options[name] = value if type(value) is str else plain(value)
             elif name == "eos_token":
                 self.options[name] = value

@@ -1,5 +1,8 @@
 """The names that chat formats and data sets give to roles."""
 
+from collections.abc import Mapping, Sequence
+from typing import Any
+
 STANDARD_ROLES = ("system", "user", "assistant", "tool")
 
 _ALIASES = {
@@ -16,3 +19,10 @@ def standard_role(role: str) -> str:
         return role
     name = role.strip().lower()
     return name if name in STANDARD_ROLES else _ALIASES.get(name, role)
+
+
+def assistant_spoke_last(messages: Sequence[Any]) -> bool:
+    """For messages as the caller gave them."""
+    last = messages[-1] if len(messages) else None
+    role = last.get("role", last.get("from")) if isinstance(last, Mapping) else getattr(last, "role", None)
+    return standard_role(str(role)) == "assistant"

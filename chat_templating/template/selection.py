@@ -4,7 +4,7 @@ from typing import Any
 
 from chat_templating.errors import ChatTemplateError
 
-_NO_TEMPLATE = """This tokenizer has no chat template, and a guessed format would quietly make the model worse. To get one:
+_NO_TEMPLATE = """This tokenizer has no chat template, and a guess would quietly make the model worse. To get one:
   - use the model's chat or instruct version, which has one;
   - run `chat-templating detect MODEL`, to see if a built-in format fits;
   - call tok.load_chat_template(source) with a file, a built-in format's name or another model;

@@ -58,7 +58,7 @@ def _as_schema(tool: Any, path: str) -> dict[str, Any]:
     schema = plain(tool)
     if not isinstance(schema, dict):
         raise ChatTemplateError(
-            f"{path} is a {type(tool).__name__}. A tool is a JSON schema, or a function with type hints and a docstring."
+            f"{path} is a {type(tool).__name__}, not a JSON schema or a function with type hints and a docstring."
         )
     return schema
 

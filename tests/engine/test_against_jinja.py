@@ -150,12 +150,15 @@ def test_generated_templates(first_seed):
         "{% for x in [[1, [2]], 3] recursive %}{{ loop.depth }}{{ loop(x) if x is iterable else x }}{% endfor %}",
         "{% for a, (b, c) in [(1, (2, 3))] %}{{ a }}{{ b }}{{ c }}{% endfor %}{% set a, b = 4, 5 %}{{ b }}",
         "{% set ns = namespace(n=0) %}{% for x in xs if ns.n < 2 %}{% set ns.n = ns.n + 1 %}{{ x }}{% endfor %}",
-        "{% for x in xs %}{% set outer = loop %}{% for y in xs %}{{ outer.index }}{{ loop.index }}{% endfor %}{% endfor %}",
-        "{% macro f(n) %}{{ n }}{% if n %}{{ f(n - 1) }}{% endif %}{% endmacro %}{{ f(9) }} {{ f.name }} {{ f.arguments }}",
+        "{% for x in xs %}{% set outer = loop %}{% for y in xs %}{{ outer.index }}{{ loop.index }}"
+        "{% endfor %}{% endfor %}",
+        "{% macro f(n) %}{{ n }}{% if n %}{{ f(n - 1) }}{% endif %}{% endmacro %}"
+        "{{ f(9) }} {{ f.name }} {{ f.arguments }}",
         "{% macro f(a, b=a) %}{{ a }}{{ b }}{% endmacro %}{{ f(*[1]) }}{{ f(**{'a': 2, 'b': 3}) }}{{ f() }}",
         "{% set a = 1 %}{% for x in xs %}{% block one %}{{ a }}{{ x }}{% endblock %}{% endfor %}",
         "{% for x in xs %}{% block one scoped %}{{ x }}{{ loop.index }}{% endblock %}{% endfor %}",
-        "{% macro f() %}<{% endmacro %}{% autoescape true %}<{{ s }}{{ s|safe ~ s }}{{ f() }}{% endautoescape %}{{ s }}",
+        "{% macro f() %}<{% endmacro %}"
+        "{% autoescape true %}<{{ s }}{{ s|safe ~ s }}{{ f() }}{% endautoescape %}{{ s }}",
         "{% autoescape n > 1 %}{{ [s, s|safe]|join('<') }}{% set a %}<{% endset %}{{ a }}{% endautoescape %}",
         "{% set j = joiner('|') %}{% set c = cycler(1, 2) %}{% for x in xs %}{{ j() }}{{ c.next() }}{% endfor %}",
         "{{ dict(a=1) }} {{ dict.fromkeys(xs, 0) }} {{ namespace({'a': 1}, self=2).self }}",

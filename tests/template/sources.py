@@ -1,6 +1,7 @@
 """Small templates, each with one habit of real ones."""
 
-TURNS = "{%% for m in messages %%}<{{ m.role }}>%s</end>{%% endfor %%}{%% if add_generation_prompt %%}<assistant>{%% endif %%}"
+TURNS = "{%% for m in messages %%}<{{ m.role }}>%s</end>{%% endfor %%}"
+TURNS += "{%% if add_generation_prompt %%}<assistant>{%% endif %%}"
 CALLS = "{%% for c in m.tool_calls or [] %%}<call>{{ c.function.name }} %s</call>{%% endfor %%}"
 
 PLAIN = TURNS % "{{ m.content }}"

@@ -181,3 +181,14 @@ def test_misspelt_arguments(name, meant):
 
 def test_a_near_name_that_the_template_reads_is_no_misspelling():
     assert render(PLAIN + "{{ tool }}", [ASK], tool="x", foo=1, processor_kwargs={}).endswith("x")
+
+
+@pytest.mark.parametrize("name", ["messages", "tools"])
+def test_input_cannot_bypass_the_checks_as_a_variable(name):
+    with pytest.raises(ChatTemplateError, match=f"`{name}` cannot be given as a template variable"):
+        render(WITH_TOOLS, [ASK], chat_template_kwargs={name: [TIDE]})
+
+
+@pytest.mark.parametrize("source", [PLAIN, TURNS % "{{ '' + m.content }}"])
+def test_a_reply_with_null_or_no_content(source):
+    assert render(source, [assistant(None), {"role": "assistant"}]) == "<assistant></end>" * 2

@@ -1,0 +1,157 @@
+"""Filters, tests and calls to Python expressions: the common ones inline, and the rest through `calls`."""
+
+from typing import Any
+
+from jinja2 import TemplateAssertionError, nodes
+
+from chat_templating.engine.calls import RECASES
+from chat_templating.engine.expressions import Code, ExpressionCompiler, is_namespace_call
+from chat_templating.engine.jsontext import JSON_OPTIONS
+from chat_templating.engine.sandbox import SANDBOX
+from chat_templating.engine.writer import Scope
+
+_SHORT = 64
+_TESTS = {
+    "defined": "(type({}) is not Undefined)",
+    "undefined": "(type({}) is Undefined)",
+    "none": "({} is None)",
+    "true": "({} is True)",
+    "false": "({} is False)",
+    "string": "isinstance({}, str)",
+    "mapping": "isinstance({}, dict)",
+    "boolean": "(type({}) is bool)",
+}
+_SAME_FOR_NONE_AND_UNDEFINED = frozenset({"true", "false", "string", "mapping", "boolean"})
+
+
+def _is_simple_call(node: nodes.Call | nodes.Filter | nodes.Test) -> bool:
+    return not node.kwargs and node.dyn_args is None and node.dyn_kwargs is None
+
+
+def _is_short_text(node: nodes.Node) -> bool:
+    return isinstance(node, nodes.Const) and isinstance(node.value, str) and len(node.value) <= _SHORT
+
+
+def _constant_json_options(node: nodes.Filter) -> tuple[Any, ...] | None:
+    """The arguments of `tojson`, if they are constants that cannot make its result much larger."""
+    given = {str(keyword.key): keyword.value for keyword in node.kwargs}
+    if node.args or node.dyn_args or node.dyn_kwargs or not given.keys() <= {"ensure_ascii", "indent", "sort_keys"}:
+        return None
+    if not all(isinstance(value, nodes.Const) and value.value in (None, *range(9)) for value in given.values()):
+        return None
+    return tuple(given[name].as_const() if name in given else default for name, default in JSON_OPTIONS.items())
+
+
+class InvocationCompiler(ExpressionCompiler):
+    def arguments(
+        self, node: nodes.Call | nodes.Filter | nodes.Test, scope: Scope, first: str = "", **extra: str
+    ) -> str:
+        """A tuple and a dict of the call's arguments."""
+        args = [first] * bool(first) + [self.source(argument, scope) for argument in node.args]
+        if node.dyn_args is not None:
+            args.append(f"*items_of(run, {self.source(node.dyn_args, scope)})")
+        named = {keyword.key: self.source(keyword.value, scope) for keyword in node.kwargs} | extra
+        kwargs = [f"{self.writer.constant(key)}: {value}" for key, value in named.items()]
+        if node.dyn_kwargs is not None:
+            kwargs.append(f"**{self.source(node.dyn_kwargs, scope)}")
+        return f"({''.join(f'{argument}, ' for argument in args)}), {{{', '.join(kwargs)}}}"
+
+    def visit_Test(self, node: nodes.Test, scope: Scope) -> Code:
+        self._require(node, "test", SANDBOX.tests, scope)
+        if _is_simple_call(node) and not node.args and node.name in _TESTS:
+            subject = self.source(node.node, scope, lenient=node.name in _SAME_FOR_NONE_AND_UNDEFINED)
+            return Code(_TESTS[node.name].format(subject), bool)
+        subject = self.source(node.node, scope)
+        if _is_simple_call(node) and not node.args and node.name in ("iterable", "sequence"):
+            return Code(f"{self.writer.constant(SANDBOX.tests[node.name])}({subject})", bool)
+        name = self.writer.constant(node.name)
+        return self.step(Code(f"apply_test(run, {name}, {self.arguments(node, scope, subject)})"))
+
+    def visit_Filter(self, node: nodes.Filter, scope: Scope, captured: str = "") -> Code:
+        """`captured` is what the innermost filter applies to, in a filter block."""
+        self._require(node, "filter", SANDBOX.filters, scope)
+        if node.node is None:
+            subject = captured
+        elif captured and isinstance(node.node, nodes.Filter):
+            with self.nested():
+                subject = self.visit_Filter(node.node, scope, captured).source
+        else:
+            subject = self.source(node.node, scope)
+        name = self.writer.constant(node.name)
+        if code := self._common_filter(node, subject, name, scope):
+            return code
+        return self.step(Code(f"apply_filter(run, {name}, {self.arguments(node, scope, subject)}, {scope.autoescape})"))
+
+    def _common_filter(self, node: nodes.Filter, subject: str, name: str, scope: Scope) -> Code | None:
+        if node.name == "tojson" and (options := _constant_json_options(node)) is not None:
+            return self.step(Code(f"tojson(run, {subject}, {self.writer.constant(options)})", str))
+        if not _is_simple_call(node):
+            return None
+        if node.name in ("default", "d"):
+            return Code(
+                f"{self.writer.constant(SANDBOX.filters['default'])}({subject}, *{self.tuple_of(node.args, scope)})"
+            )
+        if node.args:
+            return None
+        if node.name in ("length", "count"):
+            return Code(f"len({subject})", int)
+        first, held = self.hold(subject)
+        if node.name == "items":
+            quick, check = f"iter({held}.items())", f"isinstance({first}, dict)"
+        elif node.name in ("upper", "lower", "capitalize"):
+            quick, check = f"recased(run, {held}, {held}.{node.name}())", f"type({first}) is str"
+        elif node.name in ("trim", "string"):
+            quick, check = self._stripped(held, "strip()") if node.name == "trim" else held, self.is_text(first)
+        else:
+            return None
+        return self.step(Code(f"({quick} if {check} else apply_filter(run, {name}, ({held},), {{}}))"))
+
+    def _stripped(self, name: str, call: str) -> str:
+        result = self.writer.temporary()
+        return f"({name} if ({result} := {name}.{call}) is {name} else run.derived({result}, {name}))"
+
+    @staticmethod
+    def _require(node: nodes.Filter | nodes.Test, kind: str, known: dict[str, Any], scope: Scope) -> None:
+        if node.name not in known and not scope.conditional:
+            raise TemplateAssertionError(f"No {kind} named {node.name!r}.", node.lineno)
+
+    def visit_Call(self, node: nodes.Call, scope: Scope) -> Code:
+        if isinstance(node.node, nodes.Getattr) and _is_simple_call(node) and (code := self._method(node, scope)):
+            return self.step(code)
+        function = self.source(node.node, scope)
+        arguments = self.arguments(node, scope)
+        general = f"call(run, {function}, {arguments}, {scope.autoescape})"
+        keywords_only = not node.args and node.dyn_args is None and node.dyn_kwargs is None
+        if is_namespace_call(node) and keywords_only and not any(k.key.startswith("_") for k in node.kwargs):
+            first, held = self.hold(arguments.removeprefix("(), "))
+            general = f"call(run, {function}, (), {held})"
+            return Code(f"(Namespace({held}) if {first} is not None and {function} is namespace else {general})")
+        return self.step(Code(general))
+
+    def _method(self, node: nodes.Call, scope: Scope) -> Code | None:
+        """The methods that templates call most, where their arguments are short constants."""
+        assert isinstance(node.node, nodes.Getattr)
+        name, count = node.node.attr, len(node.args)
+        is_get = name == "get" and count in (1, 2) and all(isinstance(item, nodes.Const) for item in node.args)
+        strips = name in ("strip", "lstrip", "rstrip")
+        recases = name in RECASES and not count
+        of_text = strips or recases or name in ("startswith", "endswith", "split") or (name == "replace" and count == 2)
+        of_dict = is_get or (name in ("items", "keys", "values") and not count)
+        if not (of_dict or (of_text and all(map(_is_short_text, node.args)))):
+            return None
+        first, held = self.hold(self.source(node.node.node, scope))
+        arguments = self.tuple_of(node.args, scope)
+        # `name` is one of the names listed above, so it may stand in source.
+        quick = f"{held}.{name}{arguments}"
+        if strips:
+            quick = self._stripped(held, name + arguments)
+        elif name == "replace":
+            quick = f"replace(run, {held}, {arguments[1:]}"
+        elif name == "split":
+            pieces = self.writer.temporary()
+            quick = f"({pieces} if len({pieces} := {quick}) < 2 else keep_identity(run, {held}, {pieces}))"
+        check = f"isinstance({first}, dict)" if of_dict else self.is_text(first)
+        if recases:
+            quick, check = f"recased(run, {held}, {quick})", f"type({first}) is str"
+        general = f"call(run, get_attribute({held}, {self.writer.constant(name)}), {arguments})"
+        return Code(f"({quick} if {check} else {general})")
