@@ -138,10 +138,13 @@ class Frame:
     @cached_property
     def ends(self) -> list[str]:
         """Each text that can end an assistant turn in a rendered chat."""
-        # Where no end is written, the marker that opens every turn ends this one.
+        return list(filter(None, dict.fromkeys([*self._reply_end[0], *self._call_end, self.opener])))
+
+    @cached_property
+    def opener(self) -> str:
+        """The marker that opens the turns of all roles, if there is one. Where no end is written, it ends a turn."""
         following = self.units.markers(after(self._history, ANSWER, FOLLOW_UP))
-        opener = [unit for unit in self.cue[:1] if self.generation_prompt and unit in following]
-        return list(dict.fromkeys(self._reply_end[0] + self._call_end + opener))
+        return self.cue[0] if self.generation_prompt.strip() and self.cue[0] in following else ""
 
     @cached_property
     def call_closer(self) -> str:

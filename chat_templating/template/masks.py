@@ -111,7 +111,8 @@ class _Turns:
                     start = floor if after_reply else first
                 is_open = self.prefill and index == len(self.rendering.messages) - 1 and at == len(groups) - 2
                 end = len(self.text) if is_open else self._end(last, groups[at + 1][1], at == len(groups) - 2)
-                if start < end:
+                # An empty text that is written after the results of its calls opens no turn of its own.
+                if start < end and not (start == last and self.text[start:end] == self.frame.opener):
                     yield index, start, end
                 # A header may begin with the end of the turn before it, so the next search includes that.
                 floor, after_reply = last, end == last

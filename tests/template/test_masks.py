@@ -1,8 +1,11 @@
+import re
 from itertools import groupby
 
 import pytest
 
-from chat_templating import ChatTemplateError
+from chat_templating import ChatTemplate, ChatTemplateError
+from chat_templating.template.markers import any_of
+from chat_templating.template.request import Request
 from tests import chats
 from tests.chats import AGAIN, ASK, CALL, FINAL, REPLY, RESULT, assistant, user
 from tests.support import corpus_template, corpus_templates, needs_corpus, reference, wrapped
@@ -138,3 +141,23 @@ def test_marked_templates_give_transformers_masks(name):
         messages = [ASK, REPLY, AGAIN, FINAL]
     ours, theirs = (load("llama3_1").apply_chat_template(messages, **options) for load in (wrapped, reference))
     assert dict(ours) == dict(theirs)
+
+
+@needs_corpus
+@pytest.mark.parametrize("name", corpus_templates("templates_marked"))
+def test_we_learn_no_more_than_a_marked_copy_does_but_the_stop(name):
+    templates = [ChatTemplate(corpus_template(name.removesuffix("_training")))]
+    templates.append(ChatTemplate(corpus_template(name, "templates_marked")))
+    for chat in chats.STANDARD.values():
+        requests = [Request(template, chats.TOKENS, chat.get("tools"), allow_dropped=True) for template in templates]
+        try:
+            renderings = [request.trace(chat["messages"]) for request in requests]
+        except ChatTemplateError:
+            continue
+        if renderings[0].text == renderings[1].text:
+            derived, marked = (
+                {at for start, end in request.learned(rendering, "assistant") for at in range(start, end)}
+                for request, rendering in zip(requests, renderings, strict=True)
+            )
+            extra = "".join(renderings[0].text[at] for at in sorted(derived - marked))
+            assert not re.sub(any_of(requests[0].frame.stops), "", extra)
