@@ -4,19 +4,29 @@ import json
 import os
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from chat_templating.cli.options import AllowDropped, AsJson, Model, Revision, Variables, parse_variables
 from chat_templating.cli.terminal import printable
+
+
+class Command(TyperCommand):
+    """Lets `--html` stand without a file, which typer's options cannot."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        following = [*args[1:], "--"]
+        is_bare = [word == "--html" and after.startswith("--") for word, after in zip(args, following, strict=False)]
+        return super().parse_args(ctx, ["--html=-" if bare else word for word, bare in zip(args, is_bare, strict=True)])
 
 
 def command(
     model: Model,
     file: Annotated[str, typer.Argument(metavar="FILE", help="A JSON chat, or - for standard input.")],
     html: Annotated[
-        Path | None, typer.Option(metavar="PAGE", help="Write one self-contained page here; - is stdout.")
+        Path | None, typer.Option(metavar="[PAGE]", help="Write one self-contained page, here or to stdout.")
     ] = None,
     generation_prompt: Annotated[
         bool | None, typer.Option(help="Cue the assistant to answer. The default, unless it spoke last.")

@@ -136,13 +136,14 @@ def _tokens(
     control_ids: set[int],
     learned: set[int],
 ) -> Iterator[Token]:
-    # A token that holds only some bytes of a character decodes to the replacement character.
-    sharing = Counter(end for token_id, (_, end) in zip(ids, offsets, strict=True) if "\ufffd" in texts[token_id])
+    # A token that holds only some bytes of a character decodes to the replacement character, or to nothing.
+    partial = {token_id for token_id, text in texts.items() if not text or "\ufffd" in text}
+    sharing = Counter(end for token_id, (_, end) in zip(ids, offsets, strict=True) if token_id in partial)
     seen: Counter[int] = Counter()
     origins = _origins(rendering, offsets)
     for position, (token_id, (start, end), origin) in enumerate(zip(ids, offsets, origins, strict=True)):
         text, part = texts[token_id], None
-        if "\ufffd" in text:
+        if token_id in partial:
             seen[end] += 1
             text, part = rendering.text[start:end], f"{seen[end]}/{sharing[end]}" if sharing[end] > 1 else None
         message = origin.message if origin else None

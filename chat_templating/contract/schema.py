@@ -37,7 +37,7 @@ class RecordedConversation(Section):
 class Terms(Section):
     """The keys in the order of the file. Those with a default may be missing from a file typed by hand."""
 
-    format_version: StrictInt | None = Field(default=None, ge=1, le=FORMAT_VERSION)
+    format_version: int | None = Field(default=None, ge=1, le=FORMAT_VERSION)
     model_id: str | None
     requested_revision: str | None = None
     tokenizer_revision: str | None

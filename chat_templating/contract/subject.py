@@ -79,8 +79,9 @@ class Subject:
         return self.text(Chat("", list(messages), prompt), allow_dropped=True) or ""
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
-        """One batch, because many small calls would make the encoder spend a second on getting fast."""
-        return encoder_for(self.tokenizer).encode_many(texts)
+        """By the tokenizer's own backend: a few short texts do not repay the second that the fast encoder needs."""
+        encoder = encoder_for(self.tokenizer)
+        return [encoder.encode(text) if (found := encoder.encoding(text)) is None else found.ids for text in texts]
 
     def is_one_token(self, text: str) -> bool:
         encoder = encoder_for(self.tokenizer)

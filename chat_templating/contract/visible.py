@@ -1,8 +1,12 @@
 """Text with its whitespace and invisible characters spelt out."""
 
+import functools
+
 _WHITESPACE = {" ": "␣", "\n": "↵", "\t": "⇥"}
 
 
+# A chat repeats its tokens, and all the tokens of a message have one label.
+@functools.lru_cache(4096)
 def visible(text: str) -> str:
     """One line, safe on a terminal, in which no character hides or passes for another."""
     return "".join(map(_show, text))

@@ -31,7 +31,7 @@ def test_the_page_goes_to_a_file_or_to_stdout(run_cli, tmp_path):
     assert run_cli("inspect", folder, CHAT_FILE, "--html", tmp_path / "page.html")[:2] == (0, "")
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
     assert page.startswith("<!doctype html>")
-    assert run_cli("inspect", folder, CHAT_FILE, "--html", "-")[1] == page
+    assert run_cli("inspect", folder, CHAT_FILE, "--html")[1] == page
 
 
 def test_a_bad_chat_writes_no_page(run_cli, tmp_path):

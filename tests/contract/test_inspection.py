@@ -68,6 +68,14 @@ def test_each_token_has_its_id_message_and_flags():
     assert not any(token.control for token in typed)
 
 
+def test_a_tokenizer_without_a_rust_backend():
+    from transformers import ByT5Tokenizer
+
+    tok = ByT5Tokenizer(chat_template=SOUND)
+    tokens = inspect(tok, [{"role": "user", "content": "é a"}]).tokens
+    assert [token.shown for token in tokens if token.message == 0] == ["é(1/2)", "é(2/2)", "␣", "a"]
+
+
 def test_a_chat_that_ends_with_the_user_is_shown_as_a_prompt():
     assert inspect(reference(), CHAT[:1]).text.endswith("<|im_start|>assistant\n")
     assert inspect(reference(), CHAT[:1], add_generation_prompt=False).text.endswith("<|im_end|>\n")
