@@ -27,6 +27,8 @@ class Run(NamedTuple):
     """Seconds from a loaded tokenizer and a JSONL file to labelled rows on disk."""
     whole: float
     """Seconds for the whole process, with imports."""
+    cpu: float
+    """CPU seconds for the whole process and its workers, which other load on the machine hardly changes."""
     tokens: int
     peak_bytes: int
 
@@ -86,7 +88,7 @@ SIDES = {"ours": run_ours, "trl": run_trl}
 def measure(side: str, model: str, data: Path) -> Run:
     environment = os.environ | {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_DATASETS_DISABLE_PROGRESS_BARS": "1"}
     command = [sys.executable, "-m", "benchmarks.prepare", "--tokenizer", model, "--side", side, "--data", str(data)]
-    start, peak = time.perf_counter(), 0
+    start, cpu_before, peak = time.perf_counter(), cpu_of_children(), 0
     process = subprocess.Popen(command, stdout=subprocess.PIPE, cwd=ROOT, env=environment)
     while True:
         try:
@@ -97,7 +99,11 @@ def measure(side: str, model: str, data: Path) -> Run:
     if process.returncode:
         raise SystemExit(f"The {side} run failed.")
     preparing, tokens = json.loads(output.splitlines()[-1])
-    return Run(preparing, time.perf_counter() - start, tokens, peak)
+    return Run(preparing, time.perf_counter() - start, cpu_of_children() - cpu_before, tokens, peak)
+
+
+def cpu_of_children() -> float:
+    return os.times().children_user + os.times().children_system
 
 
 def memory_of(pid: int) -> int:
@@ -116,14 +122,14 @@ def compare(model: str, rows: int, folder: Path) -> None:
     write_chats(data, rows * 10)
     larger = measure("ours", model, data)
     print(f"{model}, {default_workers()} cores\n")
-    print("| Run | Chats | Tokens | Preparing | Against TRL | Whole process | Against TRL | Peak memory |")
-    print("|---|--:|--:|--:|--:|--:|--:|--:|")
+    print("| Run | Chats | Tokens | Preparing | Whole process | Its CPU time | Peak memory |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
     for name, count, run in (("TRL", rows, trl), ("`prepare`", rows, ours), ("`prepare`", rows * 10, larger)):
-        ratios = [f"{theirs / mine:.1f}x" if count == rows else "" for theirs, mine in zip(trl[:2], run, strict=False)]
-        print(
-            f"| {name} | {count:,} | {run.tokens:,} | {run.preparing:.1f} s | {ratios[0]} | {run.whole:.1f} s "
-            f"| {ratios[1]} | {run.peak_bytes / 1e9:.2f} GB |"
-        )
+        times = [
+            f"{seconds:.1f} s" + (f" ({theirs / seconds:.1f}x)" if run is ours else "")
+            for seconds, theirs in zip(run[:3], trl[:3], strict=True)
+        ]
+        print(f"| {name} | {count:,} | {run.tokens:,} | {' | '.join(times)} | {run.peak_bytes / 1e9:.2f} GB |")
 
 
 def main() -> None:
