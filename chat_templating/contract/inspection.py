@@ -16,7 +16,7 @@ from chat_templating.errors import ChatTemplateError
 from chat_templating.template import Origin, Rendering
 from chat_templating.template.masks import check_train_on
 from chat_templating.template.request import messages_of
-from chat_templating.template.roles import standard_role
+from chat_templating.template.roles import assistant_spoke_last
 from chat_templating.template.spans import Range
 
 # A page of this many tokens has about 30 MB.
@@ -120,12 +120,6 @@ def inspect(
         {position for start, end in learned for position in range(start, end)},
     )
     return Inspection(subject.name, text, list(tokens))
-
-
-def assistant_spoke_last(messages: Any) -> bool:
-    last = messages[-1]
-    role = last.get("role", last.get("from")) if hasattr(last, "get") else getattr(last, "role", None)
-    return standard_role(str(role)) == "assistant"
 
 
 def _tokens(

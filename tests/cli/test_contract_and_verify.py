@@ -3,10 +3,10 @@ import json
 import pytest
 import yaml
 
-from tests.contract.samples import REWORDED, SOUND, VERSION_1, checkpoint
+from tests.contract.samples import REWORDED, SOUND, VERSION_1, checkpoint, one_thread
 from tests.storage.loopback_hub import hub
 
-__all__ = ["hub"]
+__all__ = ["hub", "one_thread"]
 
 SPACED = SOUND.replace("m.content", "m.content + ' '")
 
@@ -75,6 +75,7 @@ def test_a_new_commit_on_the_hub_is_caught(run_cli, hub, tmp_path):
     assert run_cli("diff", "owner/model@v1", f"owner/model@{first}")[0] == 0
 
 
+@pytest.mark.usefixtures("one_thread")
 def test_generate_runs_the_model(run_cli):
     status, output, _ = run_cli("verify", VERSION_1, "--generate")
     assert status == 0 and "Paris" in output

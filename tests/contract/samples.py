@@ -2,6 +2,8 @@
 
 import functools
 
+import pytest
+
 from chat_templating import AutoChatTokenizer
 from tests.storage.checkpoints import make_checkpoint
 from tests.support import FIXTURES, SMOL
@@ -49,3 +51,14 @@ def tiny_model(vocabulary_size):
     torch.manual_seed(0)
     config = GPT2Config(vocab_size=vocabulary_size, n_layer=1, n_head=1, n_embd=8, bos_token_id=0, eos_token_id=0)
     return GPT2LMHeadModel(config)
+
+
+@pytest.fixture
+def one_thread():
+    """On a busy machine, torch's threads mostly wait for each other."""
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)

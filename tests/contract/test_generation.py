@@ -3,8 +3,12 @@ import pytest
 from chat_templating import ChatTemplateError, Contract
 from chat_templating.contract import ContractMismatchError, detect
 from chat_templating.formats import FORMAT_NAMES, get_format
-from tests.contract.samples import GPT2, tiny_model, tokenizer, with_template
+from tests.contract.samples import GPT2, one_thread, tiny_model, tokenizer, with_template
 from tests.support import model, wrapped
+
+__all__ = ["one_thread"]
+
+pytestmark = pytest.mark.usefixtures("one_thread")
 
 
 def failures(tok, weights):
