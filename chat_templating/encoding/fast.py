@@ -13,6 +13,7 @@ _SAMPLES = (
     "\nÉ e\u0301 ﬁ Ａ ½ İ ß 你好，世界 こんにちは 안녕 नमस्ते مرحبا 🌊👩\u200d🔬 \u00a0\u2003▁x",
 )
 _SAMPLED_TOKENS = 64
+_SEGMENT_CACHE_BYTES = 16 << 20
 
 
 class FastEncoder:
@@ -20,18 +21,12 @@ class FastEncoder:
         """`first_space` is Metaspace's mark where it goes before the first piece, which fastokens cannot do."""
         self._tokenizer, self._added, self._first_space = tokenizer, added, first_space
 
-    def encode(self, text: str, continues: bool) -> list[int]:
-        if self._first_space and not continues and not self._added.pattern.match(text):
-            text = self._with_first_space(text)
-        return self._tokenizer.encode(text).ids
-
-    def encode_ordinary(self, text: str, continues: bool) -> list[int]:
+    def encode(self, text: str, continues: bool, with_added: bool) -> list[int]:
         if self._first_space and not continues:
-            text = self._with_first_space(text)
-        return self._tokenizer.encode_ordinary(text).ids
-
-    def _with_first_space(self, text: str) -> str:
-        return text if text[:1] in ("", " ", self._first_space) else " " + text
+            starts_with_token = with_added and self._added.pattern.match(text)
+            if not starts_with_token and text[:1] not in ("", " ", self._first_space):
+                text = " " + text
+        return (self._tokenizer.encode(text) if with_added else self._tokenizer.encode_ordinary(text)).ids
 
 
 def build_fast_encoder(backend: Tokenizer, added: AddedTokens, reference: Tokenizer) -> FastEncoder | None:
@@ -45,9 +40,13 @@ def build_fast_encoder(backend: Tokenizer, added: AddedTokens, reference: Tokeni
     backend.post_processor = None
     first_space = _replace_metaspace(backend, added)
     try:
-        encoder = FastEncoder(fastokens.Tokenizer.from_json_str(backend.to_str()), added, first_space)
+        tokenizer = fastokens.Tokenizer.from_json_str(backend.to_str())
     except Exception:  # Both libraries raise the bare class for a step that they cannot write or read.
         return None
+    if backend.pre_tokenizer is None:
+        # Without words there is no cache of words, so system prompts and history are worth keeping whole.
+        tokenizer.enable_segment_cache(_SEGMENT_CACHE_BYTES)
+    encoder = FastEncoder(tokenizer, added, first_space)
     return encoder if all(_agrees(encoder, reference, sample) for sample in _samples(added)) else None
 
 
@@ -74,7 +73,7 @@ def _samples(added: AddedTokens) -> list[str]:
 
 def _agrees(encoder: FastEncoder, reference: Tokenizer, text: str) -> bool:
     try:
-        return encoder.encode(text, False) == reference.encode(text, add_special_tokens=False).ids
+        return encoder.encode(text, False, True) == reference.encode(text, add_special_tokens=False).ids
     except ValueError:
         # It refuses rather than errs, and such a text then goes to `tokenizers`.
         return True

@@ -74,16 +74,16 @@ class RustEncoder(Encoder):
         elif before < _TEXTS_BEFORE_BUILDING <= self._texts_seen:
             threading.Thread(target=self.warm_up, name="chat-templating-encoder").start()
 
-    def encode_whole(self, text: str, continues: bool = False) -> list[int]:
+    def encode_whole(self, text: str, continues: bool = False, with_added: bool = True) -> list[int]:
         if self._fast is None:
             self._count(not continues, len(text))
         if self._fast is not None:
             try:
-                return self._fast.encode(text, continues)
+                return self._fast.encode(text, continues, with_added)
             except ValueError:
                 # It refuses bytes that the vocabulary lacks, which `tokenizers` skips.
                 pass
-        return self._encode_slowly([text], True, continues)[0]
+        return self._encode_slowly([text], with_added, continues)[0]
 
     def encode_many(self, texts: Sequence[str]) -> list[list[int]]:
         if self._fast is None:
@@ -93,14 +93,7 @@ class RustEncoder(Encoder):
         return super().encode_many(texts)
 
     def _encode_ordinary(self, text: str, continues: bool) -> list[int]:
-        if self._fast is None:
-            self._count(not continues, len(text))
-        if self._fast is not None:
-            try:
-                return self._fast.encode_ordinary(text, continues)
-            except ValueError:
-                pass
-        return self._encode_slowly([text], False, continues)[0]
+        return self.encode_whole(text, continues, with_added=False)
 
     def _encode_slowly(self, texts: Sequence[str], with_added: bool, continues: bool) -> list[list[int]]:
         try:
