@@ -1,7 +1,8 @@
 """Fast chat templating for Hugging Face tokenizers, with no silent errors and right training masks."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from chat_templating.lazy import load_on_use
 
 if TYPE_CHECKING:
     from chat_templating.contract import Contract
@@ -33,9 +34,4 @@ __all__ = [
     "prepare",
     "wrap",
 ]
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = load_on_use(__name__, _HOMES)

@@ -1,7 +1,8 @@
 """Recording a model's format, proving that it still holds, and showing it. Importing this loads no transformers."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from chat_templating.lazy import load_on_use
 
 if TYPE_CHECKING:
     from chat_templating.contract.audit import check
@@ -23,9 +24,4 @@ _HOMES = {
     "diff": "comparison",
     "inspect": "inspection",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = load_on_use(__name__, _HOMES)
