@@ -1,6 +1,6 @@
 """Turning what a model wrote into a message, at once or as it arrives."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ from chat_templating.conversation.stopping import Reply
 from chat_templating.encoding import ChatCodec, codec_for
 from chat_templating.errors import ChatTemplateError
 from chat_templating.template.adapt import REASONING_FIELDS
+from chat_templating.template.request import as_list
 
 # In tokens. A prompt's header is nearly always within this many of its end.
 _LONG_HEADER = 16
@@ -34,6 +35,9 @@ def parse_response(
     """transformers' `parse_response`, with a response template derived from the chat template if none is given."""
     if schema is not None or getattr(tokenizer, "response_template", None) is not None:
         return base_parse(response, schema, prefix=prefix, tools=tools)
+    if isinstance(prefix, Mapping):
+        prefix = prefix.get("input_ids")
+    tools = as_list(tools, "tools") or None
     codec = codec_for(tokenizer, tools=tools)
     replies = reply_format(codec)
     try:

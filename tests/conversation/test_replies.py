@@ -325,3 +325,16 @@ def test_a_shipped_or_given_response_template_comes_first():
 def test_bad_input(response, prefix):
     with pytest.raises(ChatTemplateError):
         styled().parse_response(response, prefix=prefix)
+
+
+@pytest.mark.parametrize(("tools", "cause"), [(TOOLS[0], "must be a list"), ([lambda: 1], r"tools\[0\].*docstring")])
+def test_tools_that_cannot_type_arguments_are_refused(tools, cause):
+    reply = '<tool_call>\n{"name": "get_weather", "arguments": {"count": "3"}}\n</tool_call>'
+    with pytest.raises(ChatTemplateError, match=cause):
+        tokenizer_for(template()).parse_response(reply, prefix="", tools=tools)
+
+
+def test_the_prefix_may_be_what_apply_chat_template_returned():
+    tok = tokenizer_for(template(opens_reasoning=True))
+    inputs = tok.apply_chat_template([QUESTION], add_generation_prompt=True, return_tensors="np")
+    assert tok.parse_response("Hm.\n</think>\n\nYes", prefix=inputs)["reasoning_content"] == "Hm."

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from chat_templating.conversation.parsing.literals import RELAXED, MalformedCall
+from chat_templating.template.profile import Profile
+from chat_templating.template.tools import adapt_tools, function_of, serialize
 
 _TYPE_NAMES = {
     bool: "boolean",
@@ -20,16 +22,11 @@ class Untyped(str):
     """A value from a format that writes the number 7 and the string "7" alike."""
 
 
-def parameter_schemas(tools: Sequence[Any] | None) -> dict[str, Mapping[str, Any]]:
+def parameter_schemas(tools: Sequence[Any] | None, profile: Profile) -> dict[str, Mapping[str, Any]]:
     """The schema of each tool's parameters, by the tool's name."""
     schemas = {}
-    for tool in tools or ():
-        if callable(tool):
-            from transformers.utils import get_json_schema
-
-            tool = get_json_schema(tool)
-        function = (tool.get("function") or tool) if isinstance(tool, Mapping) else {}
-        if isinstance(function, Mapping) and isinstance(function.get("name"), str):
+    for function in map(function_of, adapt_tools(tools or (), profile, serialize(tools or ()))):
+        if isinstance(function.get("name"), str):
             parameters = function.get("parameters")
             schemas[function["name"]] = parameters if isinstance(parameters, Mapping) else {}
     return schemas

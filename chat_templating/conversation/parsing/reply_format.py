@@ -56,7 +56,7 @@ class ReplyFormat:
         if regions.get("reasoning_content", "").strip():
             message["reasoning_content"] = regions["reasoning_content"]
         if calls.valid:
-            schemas = parameter_schemas(tools)
+            schemas = parameter_schemas(tools, self._prober.template.profile)
             message["tool_calls"] = [
                 {
                     **({"id": call_id} if call_id else {}),
@@ -77,7 +77,7 @@ class ReplyFormat:
     def _looks_like_call(self, content: str, tools: Sequence[Any] | None) -> bool:
         if self._call_marker and self._call_marker in content:
             return True
-        names = map(re.escape, parameter_schemas(tools))
+        names = map(re.escape, parameter_schemas(tools, self._prober.template.profile))
         return any(re.search(rf"""["'=>]{name}["'<>\n]|\b{name}[({{]""", content) for name in names)
 
     def _keep_what_reads_back(self) -> None:
