@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from chat_templating.conversation.parsing.reply_format import reply_format
 from chat_templating.conversation.renderer import Renderer
@@ -24,19 +25,25 @@ class AppendedPrompt:
         return self.tokens.copy()
 
 
+class _Fixed(NamedTuple):
+    """The ids through the last reply, and copies of the messages that they hold."""
+
+    ids: list[int]
+    messages: list[Message]
+    # The stop that ended the reply, if any.
+    ending: str
+    # The template's last prompt with the reply after it, which is how its next starts unless it rewrites history.
+    text: str
+
+
 class AppendedHistory:
     def __init__(self, renderer: Renderer) -> None:
         self._renderer, self._layout = renderer, reply_format(renderer.codec).layout
         self._encoder = renderer.codec.encoder
-        # The ids through the last reply, copies of the messages they hold, and the stop that ended the reply, if any.
-        self._ids: list[int] = []
-        self._messages: list[Message] = []
-        self._ending = ""
-        # The template's last prompt with the reply after it, which is how its next starts unless it rewrites history.
-        self._text = ""
+        self.kept = _Fixed([], [], "", "")
 
     def prompt(self, messages: list[Message], limit: int | None) -> AppendedPrompt:
-        if (same := common_length(self._messages, messages)) < len(self._messages):
+        if (same := common_length(self.kept.messages, messages)) < len(self.kept.messages):
             raise ChatTemplateError(
                 f"messages[{same}] was changed or removed, but with keep_history=True a conversation only grows."
             )
@@ -57,9 +64,9 @@ class AppendedHistory:
         """Nothing is fixed until a reply follows."""
 
     def add_reply(self, prompt: AppendedPrompt, reply: Reply, messages: list[Message]) -> None:
-        self._ids, self._ending = prompt.tokens + reply.ids, reply.ending
-        self._text = prompt.text + reply.text + (reply.ending if len(reply.body) < len(reply.ids) else "")
-        self._messages += deepcopy(messages[len(self._messages) :])
+        text = prompt.text + reply.text + (reply.ending if len(reply.body) < len(reply.ids) else "")
+        copies = self.kept.messages + deepcopy(messages[len(self.kept.messages) :])
+        self.kept = _Fixed(prompt.tokens + reply.ids, copies, reply.ending, text)
 
     def _add_written_reply(self, messages: list[Message]) -> None:
         """Fix a reply that the caller wrote, as the model would have written it."""
@@ -79,23 +86,23 @@ class AppendedHistory:
 
     def _continued(self, messages: list[Message], text: str) -> list[int]:
         """The ids so far, and then what the template writes after the last reply."""
-        if not self._messages:
+        if not self.kept.messages:
             return self._encoder.encode(text, literal_of(text))
-        literal, end = literal_of(text), len(self._text)
-        if not (self._ending and text.startswith(self._text)):
-            rendering, (_, end) = self._renderer.turn(messages, len(self._messages) - 1, prompt=True)
+        literal, end = literal_of(text), len(self.kept.text)
+        if not (self.kept.ending and text.startswith(self.kept.text)):
+            rendering, (_, end) = self._renderer.turn(messages, len(self.kept.messages) - 1, prompt=True)
             text, literal = rendering.text, rendering.literal
-        return self._ids + self._after_reply(text, literal, end)
+        return self.kept.ids + self._after_reply(text, literal, end)
 
     def _after_reply(self, text: str, literal: Sequence[Range], end: int) -> list[int]:
         """The ids that follow the last reply, whose turn ends at `end` in the template's prompt."""
         token, layout = self._end_of_turn(text, end), self._layout
         start = end - len(token)
-        if not self._ending:
+        if not self.kept.ending:
             # The reply was cut off, so the template closes it.
             closing = layout.content_closing if text.endswith(layout.content_closing, 0, start) else ""
             return self._encode(text, literal, start - len(closing))
-        if self._ending != token and not layout.closes_turn:
+        if self.kept.ending != token and not layout.closes_turn:
             # Here the token is the next turn's header, and the model guessed another.
             return self._encode(text, literal, start)
         if token in self._encoder.added.ids:

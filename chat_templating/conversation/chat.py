@@ -2,6 +2,7 @@
 
 from collections.abc import Generator
 from contextlib import closing
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 from chat_templating.conversation.appended import AppendedHistory
@@ -31,7 +32,10 @@ class _Turn(NamedTuple):
 class Conversation:
     """A chat with one tokenizer, and perhaps a model. `tokenizer.start_chat()` makes one.
 
+    A copy is an independent branch that shares the tokenizer and the model.
+
     Args:
+        messages: The chat so far.
         keep_history: Only ever append to the ids, even where the template would rewrite earlier turns.
         max_length: The size of the context, in tokens. With a model, the default is its own.
         options: Template variables, and `documents`, `allow_dropped`, `sanitize_control_tokens`,
@@ -45,6 +49,7 @@ class Conversation:
         system: str | None = None,
         tools: Any = None,
         *,
+        messages: Any = None,
         keep_history: bool = False,
         max_length: int | None = None,
         chat_template: str | None = None,
@@ -59,19 +64,46 @@ class Conversation:
         # "stop" if the last reply ended by itself, and "length" if it was cut off.
         self.finish_reason: str | None = None
         self._log = SampleLog()
-        options = {"allow_dropped": getattr(tokenizer, "allow_dropped", False), **options}
-        codec = codec_for(tokenizer, chat_template, self.tools)
-        self._renderer = Renderer(codec, self._log.messages, tools=self.tools, **options)
-        self._stops = Stops(tokenizer, self._renderer)
-        self._runner = None if model is None else ModelRunner(model)
+        self._source = codec_for(tokenizer, chat_template, self.tools).template.source
+        self._options = {"allow_dropped": getattr(tokenizer, "allow_dropped", False), **options}
+        self._keep_history = keep_history
+        self._build_parts()
         self.max_length = max_length or (self._runner.context_length(tokenizer) if self._runner else None)
-        self._history: Any = (
-            AppendedHistory(self._renderer) if keep_history else RewrittenHistory(tokenizer, self._renderer)
-        )
         # The prompt that `prompt_ids` last gave, with the messages that it was for.
         self._given: tuple[list[Message], Any] | None = None
         if system is not None:
             self.add({"role": "system", "content": system})
+        for message in as_list(messages, "messages"):
+            self.add(message)
+
+    def _build_parts(self) -> None:
+        """What holds compiled code or a cache, and so is made anew for a copy."""
+        codec = codec_for(self.tokenizer, self._source)
+        self._renderer = Renderer(codec, self._log.messages, tools=self.tools, **self._options)
+        self._stops = Stops(self.tokenizer, self._renderer)
+        self._runner = None if self.model is None else ModelRunner(self.model)
+        self._history: Any = (
+            AppendedHistory(self._renderer) if self._keep_history else RewrittenHistory(self.tokenizer, self._renderer)
+        )
+
+    def __getstate__(self) -> tuple[dict[str, Any], Any]:
+        parts = ("_renderer", "_stops", "_runner", "_history")
+        return {name: value for name, value in vars(self).items() if name not in parts}, self._history.kept
+
+    def __setstate__(self, state: tuple[dict[str, Any], Any]) -> None:
+        vars(self).update(state[0])
+        self._build_parts()
+        self._history.kept = state[1]
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Conversation":
+        for shared in (self.tokenizer, self.model, *(self.tools or ())):
+            memo.setdefault(id(shared), shared)
+        branch = object.__new__(type(self))
+        branch.__setstate__(deepcopy(self.__getstate__(), memo))
+        return branch
+
+    def __copy__(self) -> "Conversation":
+        return deepcopy(self)
 
     @property
     def stop_token_ids(self) -> list[int]:
@@ -84,8 +116,7 @@ class Conversation:
 
     def prompt_ids(self) -> list[int]:
         """The ids after which the next reply is to be generated."""
-        limit = self._room({}) if self._runner else self.max_length
-        prompt = self._history.prompt(self.messages, limit)
+        prompt = self._history.prompt(self.messages, self._room({}))
         self._history.keep(prompt)
         self._given = (self.messages.copy(), prompt)
         return prompt.ids()
@@ -97,7 +128,7 @@ class Conversation:
         if given and given[0] == self.messages:
             prompt = given[1]
         else:
-            prompt = self._history.prompt(self.messages, self._room({}) if self._runner else self.max_length)
+            prompt = self._history.prompt(self.messages, self._room({}))
         prompt_ids = prompt.ids()
         # generate() returns the prompt too.
         if len(reply) >= len(prompt_ids) and reply[: len(prompt_ids)] == prompt_ids:

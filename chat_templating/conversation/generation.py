@@ -59,6 +59,11 @@ class ModelRunner:
         length = self.setting("max_new_tokens", options) or DEFAULT_MAX_NEW_TOKENS
         if options.get("max_length") and not options.get("max_new_tokens"):
             length = options["max_length"] - used
+            if length < 1:
+                raise ChatTemplateError(
+                    f"max_length={options['max_length']} counts the prompt too, which has {used} tokens. "
+                    "Pass max_new_tokens instead."
+                )
         filled = {**options, "max_length": None, "max_new_tokens": min(length, context - used) if context else length}
         filled["eos_token_id"] = stop_ids
         if stop_ids and self.setting("pad_token_id", options) is None:

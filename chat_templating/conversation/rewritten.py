@@ -39,7 +39,7 @@ class RewrittenHistory:
         unreliable = {tokenizer.unk_token_id, *codec.encoder.added.uncertain}
         self._cut_points = {token: text for text, token in codec.control_tokens.items() if token not in unreliable}
         self._aligner = Aligner(tokenizer, set(codec.control_tokens.values()))
-        self._last = EncodedPrompt()
+        self.kept = EncodedPrompt()
 
     def prompt(self, messages: list[Message], limit: int | None) -> EncodedPrompt:
         prompt = self._encode(self._renderer.prompt(messages), messages)
@@ -52,17 +52,17 @@ class RewrittenHistory:
         return prompt
 
     def keep(self, prompt: EncodedPrompt) -> None:
-        self._last = prompt
+        self.kept = prompt
 
     def add_reply(self, prompt: EncodedPrompt, reply: Reply, messages: list[Message]) -> None:
-        self._last = replace(prompt, reply=reply)
+        self.kept = replace(prompt, reply=reply)
 
     def _length_of(self, messages: list[Message]) -> int:
         text = self._renderer.unchecked_prompt(messages)
         return len(self._encoder.encode(text, literal_of(text)))
 
     def _encode(self, text: str, messages: list[Message]) -> EncodedPrompt:
-        last = self._last
+        last = self.kept
         position, count = self._unchanged(text)
         tail = self._encoder.encode(text[position:], shifted(literal_of(text), position))
         if count and tail[0] != last.canonical[count]:
@@ -75,7 +75,7 @@ class RewrittenHistory:
 
     def _patches(self, canonical: list[int], unchanged: int, messages: list[Message]) -> list[Patch]:
         """Carry the sampled ids over to a new prompt, whose first `unchanged` canonical ids are the last one's."""
-        last = self._last
+        last = self.kept
         settled = bisect_right(last.patches, unchanged, key=lambda patch: patch.end)
         moved = last.patches[settled:]
         start = min(unchanged, moved[0].start) if moved else unchanged
@@ -101,7 +101,7 @@ class RewrittenHistory:
 
         Nothing before a control token depends on what comes after it, so the ids up to there can stay.
         """
-        old, ids = self._last.text, self._last.canonical
+        old, ids = self.kept.text, self.kept.canonical
         literal = literal_of(old)
         shared = len(old) if text.startswith(old) else common_length(old, text)
         if differing := set(literal).symmetric_difference(literal_of(text)):

@@ -1,7 +1,7 @@
 """The record of what a model sampled, and after which ids, from which training examples are made."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from chat_templating.conversation.sequences import common_length
 from chat_templating.errors import ChatTemplateError
@@ -24,6 +24,11 @@ class SampleLog:
         self.messages: dict[int, Message] = {}
         self._samples: list[_Sample] = []
         self._last: list[int] = []
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        # Copied messages are other objects.
+        self.messages = {id(message): message for message in self.messages.values()}
 
     def add(self, message: Message, prompt: list[int], reply: list[int]) -> None:
         shared = common_length(self._last, prompt)

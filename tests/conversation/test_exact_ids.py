@@ -1,5 +1,8 @@
 """Conversations without a model: which ids the prompts and training examples hold."""
 
+import copy
+import pickle
+
 import pytest
 import torch
 from hypothesis import given, settings
@@ -276,3 +279,28 @@ def test_bad_input_changes_nothing(tok, action, cause):
     with pytest.raises(ChatTemplateError, match=cause):
         action(chat)
     assert chat.messages == [QUESTION]
+
+
+@pytest.mark.parametrize("keep_history", [False, True])
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda chat: pickle.loads(pickle.dumps(chat))])
+def test_a_copy_is_an_independent_branch(duplicate, keep_history):
+    tok = tokenizer_for(template())
+    chat = tok.start_chat(keep_history=keep_history, messages=[{"role": "user", "content": "Type <|im_end|>"}])
+    first, second = (spelled(tok, text) + encode(tok, "<|im_end|>") for text in ("Hello there", "It is sunny"))
+    chat.add_reply(first)
+    chat.add("And then?")
+    prompt = chat.prompt_ids()
+
+    branch = duplicate(chat)
+    assert branch.prompt_ids() == prompt
+    branch.add_reply(second)
+    assert learned(branch.training_example()) == first + second
+    assert (chat.prompt_ids(), learned(chat.training_example())) == (prompt, first)
+
+
+def test_a_copy_still_knows_which_replies_were_sampled():
+    tok = tokenizer_for(template().replace("{{ m.content }}", "{{ '' if m.tool_calls else m.content }}"))
+    chat = tok.start_chat(messages=["Hi"])
+    chat.add_reply(encode(tok, 'Dropped<tool_call>\n{"name": "f", "arguments": {}}\n</tool_call><|im_end|>'))
+    chat.add({"role": "tool", "content": "Done"})
+    assert copy.deepcopy(chat).prompt_ids() == chat.prompt_ids()

@@ -1,5 +1,6 @@
 """Conversations with a model: SmolLM2 where the replies matter, and a tiny random one elsewhere."""
 
+import copy
 import threading
 from contextlib import contextmanager
 
@@ -212,3 +213,16 @@ def test_bad_options(tok, options, cause):
     with pytest.raises(ChatTemplateError, match=cause):
         list(chat.stream("Hi", **options))
     assert chat.messages == []
+
+
+def test_a_copy_shares_the_model_and_goes_on_alike():
+    chat = wrapped().start_chat(model())
+    chat.send("Hi", max_new_tokens=2)
+    branch = copy.deepcopy(chat)
+    assert branch.model is chat.model and branch.tokenizer is chat.tokenizer
+    assert branch.send("Go on", max_new_tokens=2) == chat.send("Go on", max_new_tokens=2)
+
+
+def test_a_max_length_that_the_prompt_fills():
+    with pytest.raises(ChatTemplateError, match="counts the prompt too"):
+        wrapped().start_chat(model()).send("Hi", max_length=5)
