@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from chat_templating.cli.model_commands import Device
 from chat_templating.cli.options import AllowDropped, Model, Revision, Variables, parse_variables
 from chat_templating.errors import ChatTemplateError, import_extra
 
@@ -21,7 +22,7 @@ def command(
     save: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the messages here after each turn.")] = None,
     max_new_tokens: Annotated[int | None, typer.Option(min=1, help="The longest reply, in tokens.")] = None,
     temperature: Annotated[float | None, typer.Option(min=0, help="0 is greedy. Default: the model's own.")] = None,
-    device: Annotated[str | None, typer.Option(help="Such as cpu or cuda:1. Default: a GPU if there is one.")] = None,
+    device: Device = None,
     var: Variables = None,
     allow_dropped: AllowDropped = False,
 ) -> None:
@@ -35,12 +36,8 @@ def command(
     variables = parse_variables(var)
     files = ChatFiles(resume, save)
     saved = files.resume()
-    messages = saved.pop("messages", [])
-
     saved["chat_template_kwargs"] = saved.get("chat_template_kwargs", {}) | variables
     chat = _start_chat(model, revision, device, {**saved, "allow_dropped": allow_dropped})
-    for message in messages:
-        chat.add(message)
     session = Session(chat, files, _generation_options(max_new_tokens, temperature))
     if system is not None:
         session.set_system(system)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from chat_templating.cli.contract import finish
+from chat_templating.cli.model_commands import finish
 from chat_templating.cli.options import AsJson, Revision
 
 

@@ -1,16 +1,13 @@
 """`chat-templating contract`: record a model's format."""
 
-import json
 import sys
 from pathlib import Path
-from typing import Annotated, Any, NoReturn
+from typing import Annotated
 
 import typer
 
 from chat_templating.cli.options import Model, Revision
 from chat_templating.cli.terminal import printable
-
-Device = Annotated[str | None, typer.Option(help="Such as cpu or cuda:1. Default: a GPU if there is one.")]
 
 
 def command(
@@ -33,9 +30,3 @@ def command(
     else:
         # The file must be UTF-8 whatever the locale is.
         sys.stdout.buffer.write(contract.to_yaml().encode())
-
-
-def finish(report: Any, as_json: bool, ok: bool) -> NoReturn:
-    """Print a report, and exit with 1 unless all is well."""
-    print(json.dumps(report.to_dict(), indent=2) if as_json else printable(str(report)))
-    raise typer.Exit(0 if ok else 1)

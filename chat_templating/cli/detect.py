@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from chat_templating.cli.contract import Device, finish
+from chat_templating.cli.model_commands import Device, finish
 from chat_templating.cli.options import AsJson, Model, Revision
 from chat_templating.errors import MissingExtraError
 
@@ -21,9 +21,10 @@ def command(
 ) -> None:
     """Rank the built-in formats for a checkpoint with no template. Changes nothing."""
     from chat_templating.contract import detect
-    from chat_templating.contract.loading import load_tokenizer
+    from chat_templating.contract.loading import load_tokenizer, with_revision
     from chat_templating.contract.weights import has_weights_on_disk, load_model
 
+    model, revision = with_revision(model, revision)
     tokenizer, loaded = load_tokenizer(model, revision), None
     if weights or (weights is None and has_weights_on_disk(model, revision)):
         print("Loading the weights. --no-weights goes by the vocabulary alone.", file=sys.stderr)

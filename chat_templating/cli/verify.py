@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from chat_templating.cli import UNUSABLE_INPUT
-from chat_templating.cli.contract import Device
+from chat_templating.cli.model_commands import Device
 from chat_templating.cli.options import AsJson, Revision
 from chat_templating.cli.terminal import printable
 from chat_templating.errors import ChatTemplateError
@@ -31,14 +31,15 @@ def command(
 ) -> None:
     """Check that each model still gives the contract's tokens."""
     from chat_templating.contract import Contract
-    from chat_templating.contract.loading import with_revision
 
     loaded = Contract.load(contract)
     results: list[dict[str, Any]] = []
-    for name, own_revision in map(with_revision, models) if models else [loaded.own_model()]:
-        chosen = (own_revision or revision) if models else (revision or own_revision)
+    if not models:
+        own_name, own_revision = loaded.own_model()
+        models, revision = [own_name], revision or own_revision
+    for name in models:
         try:
-            report = _verify(loaded, name, chosen, generate, device)
+            report = _verify(loaded, name, revision, generate, device)
         except ChatTemplateError as error:
             # One variant that does not load must not hide the state of the others.
             print(f"error: {printable(str(error))}", file=sys.stderr)
@@ -54,9 +55,10 @@ def command(
 
 
 def _verify(contract: "Contract", name: str, revision: str | None, generate: bool, device: str | None) -> "Report":
-    from chat_templating.contract.loading import load_tokenizer
+    from chat_templating.contract.loading import load_tokenizer, with_revision
     from chat_templating.contract.weights import load_model
 
+    name, revision = with_revision(name, revision)
     tokenizer = load_tokenizer(name, revision)
     report = contract.compare(tokenizer, load_model(name, revision, device) if generate else None)
     report.name = f"{name}@{revision}" if revision else name

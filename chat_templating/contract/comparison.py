@@ -4,10 +4,11 @@ from dataclasses import replace
 from typing import Any
 
 from chat_templating.contract.behaviour import REWORDED, compare_templates
-from chat_templating.contract.loading import STAND_IN_TOKENS, Opened, open_source, open_tokenizer, with_revision
+from chat_templating.contract.loading import Opened, open_source, open_tokenizer
 from chat_templating.contract.report import Difference, Report
 from chat_templating.contract.subject import Subject
 from chat_templating.storage.copies import DEFAULT
+from chat_templating.storage.tokens import STAND_IN_TOKENS
 
 
 def diff(a: Any, b: Any, tokenizer: Any = None) -> Report:
@@ -15,9 +16,9 @@ def diff(a: Any, b: Any, tokenizer: Any = None) -> Report:
 
     A side without a vocabulary borrows the other's. `tokenizer` replaces the vocabulary of both.
     """
-    sides = [open_source(*with_revision(a)), open_source(*with_revision(b))]
+    sides = [open_source(a), open_source(b)]
     if tokenizer is not None:
-        lender = open_tokenizer(*with_revision(tokenizer))
+        lender = open_tokenizer(tokenizer)
         first, second = (side.on_tokenizer_of(lender).subject for side in sides)
     else:
         first, second = _completed(sides[0], sides[1]), _completed(sides[1], sides[0])

@@ -10,7 +10,7 @@ from chat_templating.storage import changes
 from chat_templating.storage.checkpoint import Checkpoint
 from chat_templating.storage.copies import Templates, by_name, read_checkpoint
 from chat_templating.storage.sources import FORMAT_PREFIX, Source, gguf_instead_of_tokenizer, locate, read_place
-from chat_templating.storage.tokens import added_tokens, listed_tokens, named_tokens, token_settings
+from chat_templating.storage.tokens import STAND_IN_TOKENS, added_tokens, listed_tokens, named_tokens, token_settings
 from chat_templating.storage.trial import try_templates
 
 
@@ -94,8 +94,7 @@ def from_tokenizer(tok: Any) -> Candidate:
 
 def trial_tokens(checkpoint: Checkpoint) -> dict[str, str]:
     """The checkpoint's named tokens. Where its files are silent, the tokenizer's class supplies BOS and EOS."""
-    stand_ins = {name: f"<{name}>" for name in ("bos_token", "eos_token")}
-    return named_tokens(stand_ins | token_settings(checkpoint))
+    return named_tokens(STAND_IN_TOKENS | token_settings(checkpoint))
 
 
 def _format_with_markers_of(templates: Templates) -> Format | None:

@@ -46,6 +46,10 @@ def resolve_commit(source: Source, revision: str | None = None, **hub_options: A
 
 def locate(source: Source, revision: str | None = None, **hub_options: Any) -> Place:
     """What `source` names. A path that exists comes first, as in transformers."""
+    if not isinstance(source, str | os.PathLike):
+        raise ChatTemplateError(
+            f"A template's source is a path, a built-in format's name or a Hub id, not a {type(source).__name__}."
+        )
     name = os.fspath(source)
     if name.startswith(FORMAT_PREFIX):
         return get_format(name.removeprefix(FORMAT_PREFIX))

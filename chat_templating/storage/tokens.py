@@ -7,6 +7,8 @@ from typing import Any
 from chat_templating.errors import ChatTemplateError
 from chat_templating.storage.checkpoint import TOKENIZER_CONFIG, Checkpoint
 
+# For rendering where no tokenizer is at hand to supply them.
+STAND_IN_TOKENS = {"bos_token": "<bos_token>", "eos_token": "<eos_token>"}
 _VOCABULARY = "tokenizer.json"
 
 

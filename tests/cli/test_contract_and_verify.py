@@ -28,6 +28,19 @@ def test_a_failed_recording_leaves_the_old_file(run_cli, contract, tmp_path):
     assert "has no chat template" in errors
 
 
+def test_a_folder_with_no_vocabulary_is_neither_recorded_nor_verified(run_cli, contract, tmp_path):
+    folder = checkpoint(tmp_path / "config-only", tokenizer_class="GPT2Tokenizer")
+    (folder / "tokenizer.json").unlink()
+    for arguments in (["contract", folder], ["verify", contract, folder]):
+        status, output, errors = run_cli(*arguments)
+        assert (status, output) == (2, "") and "has no vocabulary" in errors
+
+
+def test_a_folder_has_no_revision(run_cli, contract):
+    status, output, errors = run_cli("verify", contract, "--revision", "v2")
+    assert (status, output) == (2, "") and "has no revision 'v2'" in errors
+
+
 def test_each_variant_is_reported(run_cli, contract, tmp_path):
     variants = [checkpoint(tmp_path / "spaced", SPACED), checkpoint(tmp_path / "reworded", REWORDED)]
     assert run_cli("verify", contract)[:2] == (0, f"{tmp_path / 'model'}: no differences\n")
@@ -71,6 +84,8 @@ def test_a_new_commit_on_the_hub_is_caught(run_cli, hub, tmp_path):
     assert status == 1 and f"revision is {second}, and the contract's is {first}" in output
     assert run_cli("verify", tmp_path / "main.yaml", "--revision", first)[0] == 0
     assert run_cli("verify", tmp_path / "v1.yaml")[0] == 0
+    assert run_cli("contract", "owner/model@v1")[1] == (tmp_path / "v1.yaml").read_text(encoding="utf-8")
+    assert "owner/model@v1: 0 errors" in run_cli("check", "owner/model@v1")[1]
     assert run_cli("diff", "owner/model@v1", "owner/model")[0] == 1
     assert run_cli("diff", "owner/model@v1", f"owner/model@{first}")[0] == 0
 

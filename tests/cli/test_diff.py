@@ -31,4 +31,5 @@ def test_two_files_are_compared_by_text_or_on_a_tokenizer(run_cli, tmp_path):
 
 def test_a_side_without_a_template_or_with_a_broken_one_is_unusable(run_cli, tmp_path):
     assert "has no chat template" in run_cli("diff", "chatml", checkpoint(tmp_path / "base", None))[2]
-    assert run_cli("diff", "chatml", write(tmp_path / "broken.jinja", "{% if %}"))[:2] == (2, "")
+    status, output, errors = run_cli("diff", "chatml", write(tmp_path / "broken.jinja", "{% if %}"))
+    assert (status, output) == (2, "") and "broken.jinja: " in errors

@@ -6,7 +6,7 @@ from typing import Any
 
 from chat_templating.contract.audit import inputs, tokens, turns
 from chat_templating.contract.audit.findings import SEVERITIES, Audit, Example, Finding
-from chat_templating.contract.loading import open_source, open_tokenizer, with_revision
+from chat_templating.contract.loading import open_source, open_tokenizer
 from chat_templating.contract.subject import Subject
 from chat_templating.storage.checkpoint import Checkpoint
 
@@ -32,7 +32,7 @@ def check(source: Any, revision: str | None = None, tokenizer: Any = None) -> Au
     """
     opened = open_source(source, revision)
     if tokenizer is not None:
-        opened = opened.on_tokenizer_of(open_tokenizer(*with_revision(tokenizer)))
+        opened = opened.on_tokenizer_of(open_tokenizer(tokenizer))
     subject = opened.subject
     alone = {name: subject.with_template(text) for name, text in subject.templates.items()}
     findings = [_disagreement(sentence, next(iter(alone.values()))) for sentence in opened.disagreements]
@@ -43,8 +43,6 @@ def check(source: Any, revision: str | None = None, tokenizer: Any = None) -> Au
 
 
 def _findings(subject: Subject, checkpoint: Checkpoint | None) -> Iterator[Finding]:
-    # A template that does not compile is unusable input, and no finding.
-    subject.template_for()
     if fatal := inputs.essentials(subject):
         # The other rules read the text of plain chats.
         yield fatal
