@@ -11,15 +11,26 @@ from typer.core import TyperCommand
 
 from chat_templating.cli.options import AllowDropped, AsJson, Model, Revision, Variables, parse_variables
 from chat_templating.cli.terminal import printable
+from chat_templating.errors import ChatTemplateError
 
 
 class Command(TyperCommand):
     """Lets `--html` stand without a file, which typer's options cannot."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        following = [*args[1:], "--"]
-        is_bare = [word == "--html" and after.startswith("--") for word, after in zip(args, following, strict=False)]
-        return super().parse_args(ctx, ["--html=-" if bare else word for word, bare in zip(args, is_bare, strict=True)])
+        if "--html" in args:
+            at = args.index("--html")
+            following = "".join(args[at + 1 : at + 2]) or "--"
+            # Taken as the page, MODEL or FILE would leave the command an argument short.
+            if following.startswith("--") or self._count_arguments(args[:at] + args[at + 2 :]) < 2:
+                args = [*args[:at], "--html=-", *args[at + 1 :]]
+        return super().parse_args(ctx, args)
+
+    def _count_arguments(self, words: list[str]) -> int:
+        options = [param for param in self.params if param.param_type_name == "option"]
+        valued = {name for option in options if not getattr(option, "is_flag", False) for name in option.opts}
+        pairs = zip(["", *words], words, strict=False)
+        return sum(before not in valued and not word.startswith("--") for before, word in pairs)
 
 
 def command(
@@ -45,6 +56,8 @@ def command(
     from chat_templating.training import read_chat
 
     chat = read_chat(file)
+    if html is not None and file != "-" and html.exists() and html.samefile(file):
+        raise ChatTemplateError(f"The page would replace the chat in {file}. Give --html another name.")
     chat["chat_template_kwargs"] = chat.get("chat_template_kwargs", {}) | parse_variables(variables)
     chat |= {"add_generation_prompt": generation_prompt, "train_on": train_on, "allow_dropped": allow_dropped}
     inspection = inspect(load_tokenizer(model, revision), chat_template=template, **chat)

@@ -38,3 +38,18 @@ def test_a_bad_chat_writes_no_page(run_cli, tmp_path):
     status, _, errors = run_cli("inspect", "any", write(tmp_path / "chat.json", "[1"), "--html", tmp_path / "page.html")
     assert status == 2 and "Not valid JSON" in errors
     assert not (tmp_path / "page.html").exists()
+
+
+def test_a_bare_html_may_stand_before_the_arguments(run_cli, tmp_path):
+    folder = checkpoint(tmp_path / "model")
+    page = run_cli("inspect", folder, CHAT_FILE, "--html")[1]
+    assert run_cli("inspect", "--train-on", "assistant", "--html", folder, CHAT_FILE)[1] == page
+    assert run_cli("inspect", folder, "--html", CHAT_FILE)[1] == page
+    assert run_cli("inspect", "--html", tmp_path / "page.html", folder, CHAT_FILE)[:2] == (0, "")
+
+
+def test_the_page_never_replaces_the_chat(run_cli, tmp_path):
+    chat = write(tmp_path / "chat.json", '[{"role": "user", "content": "Hi"}]')
+    status, _, errors = run_cli("inspect", checkpoint(tmp_path / "model"), chat, "--html", chat)
+    assert status == 2 and "would replace the chat" in errors
+    assert json.loads(chat.read_text())[0]["content"] == "Hi"
