@@ -1,5 +1,6 @@
 """Writing a file so that a reader finds the old one or the new one, never a part."""
 
+import errno
 import os
 import shutil
 from collections.abc import Iterator
@@ -14,6 +15,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     A symbolic link is replaced rather than followed, because in the Hub cache its target is shared between revisions.
     """
     target = Path(path)
+    if target.is_dir():
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(target))
     draft = target.with_name(f".{target.name[:100]}.{os.urandom(6).hex()}.tmp")
     try:
         draft.touch(exist_ok=False)

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from chat_templating.errors import ChatTemplateError, LimitError, RefusedError, RenderError
+from chat_templating.errors import ChatTemplateError, DroppedInputError, LimitError, RefusedError, RenderError
 from chat_templating.storage.copies import DEFAULT, Templates
 
 if TYPE_CHECKING:
@@ -52,7 +52,9 @@ def try_template(source: str, special_tokens: dict[str, str]) -> str:
         raise ChatTemplateError(str(crash))
     if prompt := next((outcome for outcome in outcomes if isinstance(outcome, str)), None):
         return prompt
-    raise ChatTemplateError(f"It renders none of the sample chats. {outcomes[-1]}")
+    # The last line of that error offers `allow_dropped`, which is no way to store a template.
+    reason = str(outcomes[-1]).rpartition("\n")[0] if isinstance(outcomes[-1], DroppedInputError) else outcomes[-1]
+    raise ChatTemplateError(f"It renders none of the sample chats. {reason}")
 
 
 def _outcome(template: "ChatTemplate", sample: dict[str, Any]) -> str | ChatTemplateError:

@@ -25,3 +25,5 @@ def test_permissions_stay_and_a_links_target_is_untouched(tmp_path):
 def test_an_error_names_the_file_and_not_the_draft(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"missing/file'"), replacing(tmp_path / "missing" / "file"):
         pass
+    with pytest.raises(IsADirectoryError, match=rf"directory: '[^']*{tmp_path.name}'$"), replacing(tmp_path):
+        pass

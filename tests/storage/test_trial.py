@@ -26,8 +26,9 @@ def test_a_token_that_the_model_lacks_is_found():
 
 @pytest.mark.parametrize("source", ["", "Some notes.", "{{ raise_exception('No') }}", "{% include 'other' %}"])
 def test_a_file_that_renders_no_chat_is_refused(source):
-    with pytest.raises(ChatTemplateError):
+    with pytest.raises(ChatTemplateError) as caught:
         try_template(source, TOKENS)
+    assert "allow_dropped" not in str(caught.value)
 
 
 @pytest.mark.parametrize(
