@@ -13,10 +13,12 @@ from chat_templating import formats, storage
 from chat_templating.encoding import codec_for, forget, templates_of
 from chat_templating.encoding.batching import Shape
 from chat_templating.encoding.codec import is_batch
+from chat_templating.encoding.overrides import classes_defining
 from chat_templating.encoding.padding import pad_training_columns, with_pad_token
 from chat_templating.encoding.registry import source_for
 from chat_templating.encoding.texts import encode_texts
 from chat_templating.errors import ChatTemplateError, LoadError
+from chat_templating.template.options import merged
 
 if TYPE_CHECKING:
     from chat_templating.conversation import Conversation
@@ -75,7 +77,7 @@ class ChatTemplateMixin(_Base):
         """
         codec = codec_for(self, chat_template, tools)
         request = codec.request(
-            {**chat_template_kwargs, **kwargs} if chat_template_kwargs else kwargs,
+            merged(chat_template_kwargs, kwargs) if chat_template_kwargs else kwargs,
             tools,
             documents,
             add_generation_prompt,
@@ -98,6 +100,8 @@ class ChatTemplateMixin(_Base):
             or truncation
             or return_tensors
             or tokenizer_kwargs
+            or padding_side
+            or train_on != "assistant"
             or is_batch(conversation)
         ):
             shape = Shape(
@@ -186,6 +190,10 @@ class ChatTemplateMixin(_Base):
         """transformers' method. It also pads labels and masks, and EOS pads where there is no pad token."""
         return super(ChatTemplateMixin, with_pad_token(self)).pad(*args, **options)
 
+    def _get_padding_truncation_strategies(self, padding: Any = False, *args: Any, **options: Any) -> Any:
+        padded = with_pad_token(self) if padding else self
+        return super(ChatTemplateMixin, padded)._get_padding_truncation_strategies(padding, *args, **options)
+
     def _pad(self, encoded_inputs: Any, *args: Any, padding_side: str | None = None, **options: Any) -> Any:
         length = len(encoded_inputs[self.model_input_names[0]])
         row = super()._pad(encoded_inputs, *args, padding_side=padding_side, **options)
@@ -193,7 +201,10 @@ class ChatTemplateMixin(_Base):
         return row
 
     def _encode_plus(self, text: Any, text_pair: Any = None, **options: Any) -> Any:
-        return encode_texts(self, super()._encode_plus, text, {"text_pair": text_pair, **options})
+        padded = with_pad_token(self) if options.get("padding_strategy", "do_not_pad") != "do_not_pad" else self
+        return encode_texts(
+            self, super(ChatTemplateMixin, padded)._encode_plus, text, {"text_pair": text_pair, **options}
+        )
 
     def _add_tokens(self, *args: Any, **options: Any) -> int:
         added = super()._add_tokens(*args, **options)
@@ -228,7 +239,7 @@ def wrap(tokenizer: Any, allow_dropped: bool | None = None) -> Any:
 def _load(load: Any, name_or_path: Any, inputs: tuple[Any, ...], allow_dropped: bool, options: dict[str, Any]) -> Any:
     try:
         tokenizer = load(storage.loadable(name_or_path), *inputs, **options)
-    except (OSError, ValueError) as error:
+    except Exception as error:  # For a damaged file, `tokenizers` raises the bare class.
         raise LoadError(f"No tokenizer could be loaded from {str(name_or_path)!r}: {error}") from error
     storage.after_load(_add_mixin(tokenizer, allow_dropped or None), name_or_path, **options)
     return tokenizer
@@ -247,8 +258,8 @@ def _is_ours(cls: type) -> bool:
     return issubclass(cls, ChatTemplateMixin)
 
 
-def _base_class(cls: type) -> Any:
-    return next(base for base in cls.__mro__ if issubclass(base, PreTrainedTokenizerBase) and not _is_ours(base))
+def _base_class(cls: type, skip: int = 0) -> Any:
+    return next(base for base in cls.__mro__[skip:] if issubclass(base, PreTrainedTokenizerBase) and not _is_ours(base))
 
 
 @functools.cache
@@ -258,7 +269,11 @@ def _with_mixin(base: type) -> type:
     own = {"__module__": __name__, "__qualname__": qualified, "__doc__": base.__doc__}
     if hasattr(base, "default_chat_template"):
         own["default_chat_template"] = base.default_chat_template
-    return type(base.__name__, (ChatTemplateMixin, base), own)
+    bases: tuple[type, ...] = (ChatTemplateMixin, base)
+    if overriding := classes_defining(base, "apply_chat_template", "get_chat_template"):
+        # The class's own methods come first, and reach ours through `super()`.
+        bases = (base, _with_mixin(_base_class(overriding[-1], skip=1)))
+    return type(base.__name__, bases, own)
 
 
 def __getattr__(name: str) -> type:

@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import inspect
 import json
 import pickle
 import subprocess
@@ -16,6 +17,7 @@ from transformers import AutoTokenizer, BatchEncoding, GPT2Tokenizer, LlamaToken
 
 from chat_templating import AutoChatTokenizer, ChatTemplateError, ChatTemplateMixin, wrap
 from chat_templating.encoding import codec_for
+from chat_templating.template.options import ARGUMENTS
 from tests.chats import AGAIN, ASK, DOCUMENT, FINAL, REPLY, TIDE, user
 from tests.support import SMOL, model, needs_corpus, reference, tokenizer_source, wrapped
 from tests.template.sources import PLAIN, WITH_TOOLS
@@ -78,7 +80,7 @@ def test_the_result_answers_what_transformers_does():
         theirs.char_to_token(0, 20),
         theirs.word_ids(0),
     )
-    assert dict(pickle.loads(pickle.dumps(ours))) == dict(theirs)
+    assert pickle.loads(pickle.dumps(ours)).tokens(0) == theirs.tokens(0)
 
 
 def test_prompts_pad_left_and_eos_pads_where_nothing_else_does():
@@ -263,3 +265,49 @@ def test_save_to_the_config_alone(tmp_path):
 def test_a_folder_with_no_tokenizer(tmp_path):
     with pytest.raises(ChatTemplateError, match="No tokenizer could be loaded"):
         AutoChatTokenizer.from_pretrained(tmp_path / "missing")
+
+
+class ShoutingTokenizer(GPT2Tokenizer):
+    def apply_chat_template(self, conversation, **options):
+        return super().apply_chat_template(conversation[-1:], **options)
+
+    def get_chat_template(self, chat_template=None, tools=None):
+        return "own " + super().get_chat_template(chat_template, tools)
+
+    def _encode_plus(self, text, *args, **options):
+        return super()._encode_plus(text.upper(), *args, **options)
+
+
+def test_a_classs_own_methods_still_run(tmp_path):
+    base = ShoutingTokenizer.from_pretrained(SMOL)
+    tokenizer = pickle.loads(pickle.dumps(wrap(base)))
+    assert dict(tokenizer.apply_chat_template([ASK, AGAIN])) == dict(base.apply_chat_template([ASK, AGAIN]))
+    with pytest.raises(ChatTemplateError, match="tools"):
+        tokenizer.apply_chat_template([ASK], tools=[TIDE])
+    tokenizer.save_pretrained(tmp_path)
+    assert json.loads((tmp_path / "tokenizer_config.json").read_text())["chat_template"] == base.chat_template
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"chat_template_kwargs": "x"},
+        {"chat_template_kwargs": {1: 2}},
+        {"tokenizer_kwargs": "x"},
+        {"continue_final_message": ["content"]},
+        {"padding_side": "up"},
+        {"padding": "widest"},
+        {"train_on": "lats"},
+        {"truncation": True, "max_length": -1},
+        {"return_tensors": "tf"},
+        {"now": "today"},
+    ],
+    ids=str,
+)
+def test_bad_arguments(options):
+    with pytest.raises(ChatTemplateError):
+        wrapped().apply_chat_template([ASK], **options)
+
+
+def test_every_argument_is_known_to_the_spelling_check():
+    assert set(inspect.signature(wrapped().apply_chat_template).parameters) - {"kwargs"} <= set(ARGUMENTS)

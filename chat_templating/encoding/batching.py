@@ -105,8 +105,10 @@ def pack(tokenizer: Any, encoder: Encoder, rows: list[Row], shape: Shape, is_bat
     if side not in ("left", "right"):
         raise ChatTemplateError(f"padding_side must be 'left' or 'right', not {side!r}.")
     columns = _columns(tokenizer, encoder, rows, shape)
+    pad_id = 0
     if width and any(len(row.ids) < width for row in rows):
         fills = _fills(tokenizer)
+        pad_id = fills["input_ids"]
         for name, column in columns.items():
             for values in column:
                 at = 0 if side == "left" else len(values)
@@ -120,7 +122,7 @@ def pack(tokenizer: Any, encoder: Encoder, rows: list[Row], shape: Shape, is_bat
     if not is_batch and not shape.return_tensors:
         for name, column in columns.items():
             data[name] = column[0]
-    result = batch_encoding(data, Encodings(encoder, rows, width, side) if tokenizer.is_fast else None)
+    result = batch_encoding(data, Encodings(encoder, rows, width, side, pad_id) if encoder.has_encodings else None)
     if shape.return_tensors:
         _convert(result, getattr(shape.return_tensors, "value", shape.return_tensors))
     return result
@@ -219,10 +221,11 @@ def batch_encoding(data: dict[str, Any], encodings: "Encodings | None") -> Any:
 class Encodings(Sequence[Any]):
     """What `BatchEncoding.tokens` and `char_to_token` read. Few callers do, so it is made when asked for."""
 
-    __slots__ = ("_encoder", "_made", "_rows", "_side", "_width")
+    __slots__ = ("_encoder", "_made", "_pad_id", "_rows", "_side", "_width")
 
-    def __init__(self, encoder: Encoder, rows: list[Row], width: int = 0, side: str = "right") -> None:
+    def __init__(self, encoder: Encoder, rows: list[Row], width: int = 0, side: str = "right", pad_id: int = 0) -> None:
         self._encoder, self._rows, self._width, self._side = encoder, rows, width, side
+        self._pad_id = pad_id
         self._made: list[Any] | None = None
 
     def __len__(self) -> int:
@@ -234,7 +237,10 @@ class Encodings(Sequence[Any]):
         return self._made[index]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(None), ()
+        try:
+            return list, (self[:],)
+        except ChatTemplateError:
+            return type(None), ()
 
     def _make(self, row: Row) -> Any:
         encoding = self._encoder.encoding(row.text, row.literal)
@@ -245,5 +251,7 @@ class Encodings(Sequence[Any]):
                 encoding.pad(
                     len(encoding) + 1, direction=side, pad_id=token_id, pad_token=self._encoder.token(token_id)
                 )
-        encoding.pad(self._width, direction=self._side)
+        encoding.pad(
+            self._width, direction=self._side, pad_id=self._pad_id, pad_token=self._encoder.token(self._pad_id)
+        )
         return encoding

@@ -1,6 +1,6 @@
 """One template on one tokenizer: messages to text, ids and masks."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +15,7 @@ from chat_templating.template.control import PromptText
 from chat_templating.template.masks import check_train_on
 from chat_templating.template.probes import Message
 from chat_templating.template.request import Request, messages_of
-from chat_templating.template.requests import Requests
+from chat_templating.template.request_cache import RequestCache
 
 _SEQUENCES = (list, tuple)
 _USUAL_INPUTS = ["input_ids", "attention_mask"]
@@ -34,7 +34,7 @@ class ChatCodec:
         """`declared` is the tokenizer's `chat_control_tokens`."""
         self.template, self.encoder, self.special_tokens = template, encoder, special_tokens
         self.control_tokens = self._find_control_tokens(declared)
-        self.request = Requests(template, special_tokens, self.control_tokens).request
+        self.request = RequestCache(template, special_tokens, self.control_tokens).request
 
     def _find_control_tokens(self, declared: Sequence[str] | None) -> dict[str, int]:
         """The special tokens, and the other added tokens that the template writes."""
@@ -47,7 +47,8 @@ class ChatCodec:
         return {
             text: token_id
             for text, token_id in added.ids.items()
-            if text in special or (text in declared if declared is not None else _is_marker(text) and text in written)
+            if text in special
+            or (text in declared if declared is not None else _may_be_control(text) and text in written)
         }
 
     @cached_property
@@ -60,26 +61,25 @@ class ChatCodec:
     def _single_id(self, text: str) -> int | None:
         """A marker that is an ordinary entry of the vocabulary also stops generation."""
         ids = self.encoder.encode(text, continues=True)
-        return ids[0] if len(ids) == 1 and self.encoder.token(ids[0]) == text and _is_marker(text) else None
+        return ids[0] if len(ids) == 1 and self.encoder.token(ids[0]) == text and _may_be_control(text) else None
 
     def texts(self, request: Request, conversation: Any) -> PromptText | list[PromptText]:
+        as_text = request.text_type
         if is_batch(conversation):
-            return [
-                text if type(text) is PromptText else PromptText(text) for text in _each(request.text, conversation)
-            ]
+            return [text if type(text) is as_text else as_text(text) for text in _each(request.text, conversation)]
         text = request.text(conversation)
-        return text if type(text) is PromptText else PromptText(text)
+        return text if type(text) is as_text else as_text(text)
 
     def plain_ids(self, tokenizer: Any, request: Request, conversation: Any) -> Any:
         """`ids` for one chat and the default shape, which is most calls."""
         text = request.text(conversation)
-        literal = text.literal if type(text) is PromptText else ()
+        literal = () if type(text) is str else getattr(text, "literal", ())
         ids = self.encoder.encode(text, literal) if literal else self.encoder.encode_whole(text)
         rows = [Row(text, ids, (), literal)]
         if (
             tokenizer.model_input_names != _USUAL_INPUTS
             or len(ids) > tokenizer.model_max_length
-            or not tokenizer.is_fast
+            or not self.encoder.has_encodings
         ):
             return pack(tokenizer, self.encoder, rows, Shape(), False)
         return batch_encoding({"input_ids": ids, "attention_mask": [1] * len(ids)}, Encodings(self.encoder, rows))
@@ -95,6 +95,8 @@ class ChatCodec:
     ) -> Any:
         """`options` are further arguments of the tokenizer's `__call__`."""
         if options:
+            if not isinstance(options, Mapping):
+                raise ChatTemplateError(f"tokenizer_kwargs must be a mapping, not a {type(options).__name__}.")
             options = {name: value for name, value in options.items() if name != "add_special_tokens"}
             for name in SHAPE_OPTIONS.intersection(options):
                 setattr(shape, name, options[name])
@@ -166,7 +168,7 @@ class ChatCodec:
         )
 
 
-def _is_marker(text: str) -> bool:
+def _may_be_control(text: str) -> bool:
     """Vocabularies also add whitespace and plain words, which templates hold as ordinary text."""
     return len(text.strip()) > 1 and not text.strip().isalnum()
 

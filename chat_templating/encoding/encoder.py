@@ -15,6 +15,8 @@ _MAX_SHORT_PIECES = 1024
 class Encoder(ABC):
     """`continues` says that the text follows an added token, where SentencePiece may put no space before it."""
 
+    has_encodings = False
+
     def __init__(self, added: AddedTokens) -> None:
         self.added = added
         self._short_pieces: dict[str, list[int]] = {}
@@ -46,8 +48,9 @@ class Encoder(ABC):
         return [self.encode(text, getattr(text, "literal", ())) for text in texts]
 
     def encode(self, text: str, literal: Sequence[Range] = (), continues: bool = False) -> list[int]:
-        if not literal:
-            return self.encode_whole(text, continues)
+        return self._encode_in_pieces(text, literal, continues) if literal else self.encode_whole(text, continues)
+
+    def _encode_in_pieces(self, text: str, literal: Sequence[Range], continues: bool) -> list[int]:
         ids: list[int] = []
         for start, end, token_id in self._pieces(text, literal):
             if token_id is None:
@@ -82,7 +85,7 @@ class Encoder(ABC):
 
     def _encode_as_text(self, text: str, continues: bool) -> list[int]:
         ids = self._encode_ordinary(text, continues)
-        if self.added.special_ids.isdisjoint(ids):
+        if self.added.by_id.keys().isdisjoint(ids):
             return ids
         spellings = self._spellings(text)
         return [part for token_id in ids for part in spellings.get(token_id, (token_id,))]
@@ -90,8 +93,9 @@ class Encoder(ABC):
     def _spellings(self, text: str) -> dict[int, list[int]]:
         """A vocabulary may hold a control token as an ordinary entry too. It is then spelled letter by letter."""
         spellings = {}
-        for content in set(self.added.pattern.findall(text)):
-            if (token_id := self.added.ids[content]) not in self.added.special_ids:
+        for content in set(self.added.pattern.findall(self._normalized(text))):
+            token_id = self.added.ids[content]
+            if self.added.by_id[token_id].single_word and not self.added.by_id[token_id].special:
                 continue
             if len(content) == 1 and token_id in self._encode_ordinary(content, True):
                 raise ChatTemplateError(
@@ -100,6 +104,9 @@ class Encoder(ABC):
                 )
             spellings[token_id] = [part for letter in content for part in self._encode_letter(letter)]
         return spellings
+
+    def _normalized(self, text: str) -> str:
+        return text
 
     def _encode_letter(self, letter: str) -> list[int]:
         token_id = self._id_of(letter)

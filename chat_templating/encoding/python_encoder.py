@@ -1,4 +1,4 @@
-"""Encoding for tokenizers that have no `tokenizers` backend."""
+"""Encoding for tokenizers that have no `tokenizers` backend, or that do more than call it."""
 
 import weakref
 from collections.abc import Sequence
@@ -19,12 +19,18 @@ class PythonEncoder(Encoder):
         self._leader = next((token.content for token in inert), "")
 
     def encode_whole(self, text: str, continues: bool = False) -> list[int]:
-        leader = self._leader if continues else ""
-        tokens = self._tokenizer.tokenize(leader + text, split_special_tokens=False)
-        return self._tokenizer.convert_tokens_to_ids(tokens[tokens.index(leader) + 1 :] if leader else tokens)
+        if not (continues and self._leader):
+            return self._ids(text, False)
+        ids = self._ids(self._leader + text, False)
+        return ids[1:] if self.added.ids[self._leader] in ids[:1] else self._ids(text, False)
 
     def _encode_ordinary(self, text: str, continues: bool) -> list[int]:
-        return self._tokenizer.convert_tokens_to_ids(self._tokenizer.tokenize(text, split_special_tokens=True))
+        return self._ids(text, True)
+
+    def _ids(self, text: str, as_text: bool) -> list[int]:
+        # As a plain string, since the tokenizer hands a `PromptText` back to us.
+        options = {"add_special_tokens": False, "split_special_tokens": as_text, "verbose": False}
+        return self._tokenizer(str.__str__(text), **options)["input_ids"]
 
     def token(self, token_id: int) -> str:
         return self._tokenizer.convert_ids_to_tokens(token_id)

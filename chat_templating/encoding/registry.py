@@ -6,6 +6,7 @@ from typing import Any
 
 from chat_templating.encoding.codec import ChatCodec
 from chat_templating.encoding.encoder import Encoder
+from chat_templating.encoding.overrides import classes_defining, encodes_its_own_way
 from chat_templating.encoding.python_encoder import PythonEncoder
 from chat_templating.encoding.rust_encoder import RustEncoder
 from chat_templating.template.chat_template import compile_template
@@ -31,8 +32,13 @@ class _Vocabulary:
             if (previous.special_tokens, previous.declared) == (self.special_tokens, self.declared):
                 self.codecs = previous.codecs
         else:
-            self.encoder = PythonEncoder(tokenizer) if backend is None else RustEncoder(backend)
+            self.encoder = (
+                PythonEncoder(tokenizer)
+                if backend is None or encodes_its_own_way(type(tokenizer))
+                else RustEncoder(backend)
+            )
         self.next_id = max([len(tokenizer) - 1, *self.encoder.added.by_id]) + 1
+        self.chooses_its_template = bool(classes_defining(type(tokenizer), "get_chat_template"))
         self.is_stale = False
 
 
@@ -96,7 +102,9 @@ def encoder_for(tokenizer: Any) -> Encoder:
 def codec_for(tokenizer: Any, chat_template: str | None = None, tools: Any = None) -> ChatCodec:
     known = _vocabulary_of(tokenizer)
     source = tokenizer.chat_template
-    if chat_template is not None or type(source) is not str or not source:
+    if known.chooses_its_template:
+        source = tokenizer.get_chat_template(chat_template, tools)
+    elif chat_template is not None or type(source) is not str or not source:
         source = source_for(tokenizer, chat_template, tools)
     codec = known.codecs.get(source)
     if codec is None:

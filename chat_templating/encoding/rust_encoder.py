@@ -3,6 +3,7 @@
 import copy
 import os
 import threading
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -27,12 +28,16 @@ if hasattr(os, "register_at_fork"):
 
 
 class RustEncoder(Encoder):
+    has_encodings = True
+
     def __init__(self, backend: Tokenizer) -> None:
         super().__init__(AddedTokens(backend.get_added_tokens_decoder(), backend.normalizer is not None))
         self._source = backend
         self._backends: dict[tuple[bool, bool], Tokenizer] = {}
         self._fast: FastEncoder | None = None
-        self._is_built = False
+        # Some normalizers make plain characters of look-alikes, and so can make a control token of harmless text.
+        self._folds = backend.normalizer is not None and "<" in backend.normalizer.normalize_str("＜")
+        self._is_built = self._folds
         self._texts_seen = 0
 
     def _backend(self, with_added: bool, continues: bool) -> Tokenizer:
@@ -83,17 +88,29 @@ class RustEncoder(Encoder):
             except ValueError:
                 # It refuses bytes that the vocabulary lacks, which `tokenizers` skips.
                 pass
+        if with_added and self._hides_a_token(text):
+            return self._encode_in_pieces(text, (), continues)
         return self._encode_slowly([text], with_added, continues)[0]
 
     def encode_many(self, texts: Sequence[str]) -> list[list[int]]:
         if self._fast is None:
             self._count(1, sum(map(len, texts)))
-        if self._fast is None and not any(getattr(text, "literal", ()) for text in texts):
+        if self._fast is None and not any(getattr(text, "literal", ()) or self._hides_a_token(text) for text in texts):
             return self._encode_slowly(texts, True, False)
         return super().encode_many(texts)
 
     def _encode_ordinary(self, text: str, continues: bool) -> list[int]:
         return self.encode_whole(text, continues, with_added=False)
+
+    def _normalized(self, text: str) -> str:
+        return self._source.normalizer.normalize_str(text) if self._folds else text
+
+    def _hides_a_token(self, text: str) -> bool:
+        if not self._folds or text.isascii():
+            return False
+        _refuse_surrogates([text])
+        raw, normalized = (self.added.pattern.findall(form) for form in (text, self._normalized(text)))
+        return any(self.added.ids[token] in self.added.special_ids for token in Counter(normalized) - Counter(raw))
 
     def _encode_slowly(self, texts: Sequence[str], with_added: bool, continues: bool) -> list[list[int]]:
         try:
@@ -111,7 +128,9 @@ class RustEncoder(Encoder):
 
     def _encodings(self, text: str, literal: Sequence[Range], continues: bool) -> Iterator[tuple[int, Encoding, Any]]:
         """For each piece: its start, its encoding, and how the control ids in that are to be spelled."""
-        for start, end, token_id in self._pieces(text, literal) if literal else [(0, len(text), 0)]:
+        for start, end, token_id in (
+            self._pieces(text, literal) if literal or self._hides_a_token(text) else [(0, len(text), 0)]
+        ):
             backend, piece = self._backend(token_id is not None, continues or start > 0), text[start:end]
             yield (
                 start,

@@ -6,7 +6,7 @@ from typing import Any
 from chat_templating.encoding.batching import SHAPE_OPTIONS, Row, Shape, cut, pack
 from chat_templating.encoding.registry import encoder_for
 from chat_templating.errors import ChatTemplateError
-from chat_templating.template.control import PromptText
+from chat_templating.template.control import OpenPromptText, PromptText
 
 
 def encode_texts(tokenizer: Any, base_encode: Callable[..., Any], text: Any, options: dict[str, Any]) -> Any:
@@ -14,6 +14,8 @@ def encode_texts(tokenizer: Any, base_encode: Callable[..., Any], text: Any, opt
     batched = isinstance(text, (list, tuple))
     texts = text if batched else [text]
     is_single_text = options.get("text_pair") is None and not options.get("is_split_into_words")
+    if not is_single_text and any(getattr(item, "literal", ()) for item in texts):
+        raise ChatTemplateError("A chat whose messages hold control tokens can be encoded only alone, not in a pair.")
     if not (is_single_text and texts and all(isinstance(item, str) for item in texts)):
         return base_encode(text=text, **options)
     adds = options.get("add_special_tokens", True)
@@ -25,13 +27,15 @@ def encode_texts(tokenizer: Any, base_encode: Callable[..., Any], text: Any, opt
 
     before, after = ([], []) if all(map(all, present)) else _added_ends(base_encode)
     ends = [([] if has_start else before, [] if has_end else after) for has_start, has_end in present]
-    is_unusual = options.get("return_overflowing_tokens") or options.get("split_special_tokens")
+    # The tokenizer's own default is meant for raw text. A rendered chat has tokens that must stay tokens.
+    splits = options.get("split_special_tokens") and not (is_rendered and tokenizer.split_special_tokens)
+    is_unusual = options.get("return_overflowing_tokens") or splits
     if (is_unusual or not is_rendered) and not has_literal:
         if not any(start or end for start, end in ends):
             return base_encode(text=text, **options | {"add_special_tokens": False})
         if all(end == (before, after) for end in ends):
             return base_encode(text=text, **options)
-    if options.get("split_special_tokens"):
+    if splits:
         return base_encode(text=text, **options)
     if is_unusual:
         raise ChatTemplateError(
@@ -42,6 +46,8 @@ def encode_texts(tokenizer: Any, base_encode: Callable[..., Any], text: Any, opt
     encoder = encoder_for(tokenizer)
     shape = Shape(**{name: value for name, value in options.items() if name in SHAPE_OPTIONS})
     shape.padding, shape.truncation = options.get("padding_strategy", False), options.get("truncation_strategy", False)
+    if shape.padding_side is None and all(isinstance(item, OpenPromptText) for item in texts):
+        shape.padding_side = "left"
     rows = [
         Row(item, [*start, *ids, *end], (), getattr(item, "literal", ()), 0, (len(start), len(end)))
         for item, ids, (start, end) in zip(texts, encoder.encode_many(texts), ends, strict=True)

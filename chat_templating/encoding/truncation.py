@@ -1,5 +1,6 @@
 """Making a prompt fit, without losing its frame."""
 
+import re
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,6 +9,8 @@ from chat_templating.errors import ChatTemplateError
 from chat_templating.template.adapt import REASONING_FIELDS, is_text_part
 from chat_templating.template.probes import Message
 from chat_templating.template.roles import standard_role
+
+_OPENING = re.compile(r"\s*<([^<>\s]{1,64})>\n?")
 
 
 def fit_prompt(
@@ -52,7 +55,7 @@ def fit_prompt(
 
 def _turn_starts(roles: list[str]) -> list[int]:
     """Where the kept part may begin: at a user's turn, or, after the last one, at a later round of tool use."""
-    users = [index for index, role in enumerate(roles) if role == "user" and (not index or roles[index - 1] != "user")]
+    users = [index for index, role in enumerate(roles) if role == "user"]
     after = roles[::-1].index("user") if users else 0
     rounds = range(len(roles) - after + 1, len(roles))
     return sorted({0, *users, *(index for index in rounds if roles[index - 1 : index + 1] == ["tool", "assistant"])})
@@ -73,12 +76,21 @@ def _texts(message: Message) -> list[str]:
     return [value for value in values if isinstance(value, str)]
 
 
+def _end_of(text: str, limit: int) -> str:
+    """Without the marker that opens it, unfinished reasoning would pass for the answer."""
+    start = max(len(text) - limit, 0)
+    opening = _OPENING.match(text)
+    if not opening or f"</{opening[1]}>" in text[: start + len(opening[1]) + 2]:
+        return text[start:]
+    return opening[0] + text[max(start, opening.end()) :]
+
+
 def _shorten(message: Message, limit: int, keep_end: bool) -> Message:
     def cut(value: Any) -> Any:
         if isinstance(value, list):
             return [part | {"text": cut(part["text"])} if is_text_part(part) else part for part in value]
         if not isinstance(value, str):
             return value
-        return value[max(len(value) - limit, 0) :] if keep_end else value[:limit]
+        return _end_of(value, limit) if keep_end else value[:limit]
 
     return {**message, **{field: cut(message[field]) for field in ("content", *REASONING_FIELDS) if field in message}}

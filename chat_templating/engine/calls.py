@@ -26,6 +26,8 @@ RECASES = frozenset({"upper", "lower", "capitalize", "title"})
 _PICKS = frozenset({"default", "d", "first", "last", "min", "max", "random", "attr"})
 # These can put one value into their result many times.
 _REPEATS = frozenset({"batch", "slice", "map", "groupby"})
+# These take their items one at a time, so the clock can be read between them.
+_STEPWISE = frozenset({"sum", "select", "reject", "selectattr", "rejectattr", "unique", "min", "max"})
 _NUMBERS = re.compile(r"\d+")
 
 
@@ -73,7 +75,7 @@ def apply_filter(run: Run, name: str, args: tuple[Any, ...], kwargs: dict[str, A
     if name == "safe" and type(subject) is str:
         return run.derived(Markup(subject), subject)
     check_cost(run, name, subject, [*args[1:], *kwargs.values()])
-    if name in ("sum", "select", "reject", "selectattr", "rejectattr") and subject:
+    if name in _STEPWISE and subject:
         args = (_timed(run, subject), *args[1:])
     result = function(*args, **kwargs)
     if name in _PICKS:
@@ -92,7 +94,7 @@ def _finished(
         run.allow(len(result))
     if not isinstance(result, str) or result is args[0]:
         return result
-    if run.tracing and type(result) is not traced.Traced:
+    if run.tracing and not traced.has_origins(result):
         result = carry(result, function, args, kwargs)
     if name in _KEEPS_ALL or name in RECASES or name == "tojson":
         run.derived(result, args[0])
@@ -198,6 +200,10 @@ def call(
     check_cost(run, name, arguments[0] if arguments else None, arguments[1:])
     if function is objects.strftime_now:
         return function(run, *args, **kwargs)
+    makes_dict = name in ("fromkeys", "namespace") or type(function) is objects.DictGlobal
+    if makes_dict and args and not isinstance(args[0], dict):
+        # Keys can be chosen so that their hashes collide.
+        args = (_timed(run, args[0]), *args[1:])
     result = function(*args, **kwargs)
     if isinstance(result, int):
         check_bits(result.bit_length())

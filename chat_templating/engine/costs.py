@@ -1,5 +1,6 @@
 """Refuse a filter, method or operator before it runs, where one step could use up all memory or time."""
 
+import codecs
 import re
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +11,8 @@ from chat_templating.errors import LimitError
 
 # Steps that can take quadratic time get text up to this length, plus twice the input's.
 _QUADRATIC_LENGTH = 20_000
+_MAX_LOOKUPS = 6
+_LINEAR_CODECS = ("utf-", "ascii", "iso8859", "unicode-escape", "raw-unicode-escape")
 _WIDTHS = re.compile(r"%(?:\([^)]*\))?[-+ #0]*(\d*)(?:\.(\d+))?")
 
 Estimate = Callable[[Run, Any, list[Any]], int]
@@ -104,11 +107,30 @@ def _itemised(run: Run, subject: Any, arguments: list[Any]) -> int:
     return len(subject) * ITEM_SIZE if isinstance(subject, (str, bytes)) else 0
 
 
+def _sorted(run: Run, subject: Any, arguments: list[Any]) -> int:
+    """An attribute such as 'a.b,c' is a lookup for each of its parts, on every item, with no look at the clock."""
+    if any(isinstance(text, str) and text.count(".") + text.count(",") >= _MAX_LOOKUPS for text in arguments):
+        raise LimitError(f"The template sorts by an attribute of more parts than the limit of {_MAX_LOOKUPS}")
+    return _itemised(run, subject, arguments)
+
+
 def _quadratic(run: Run, subject: Any, arguments: list[Any]) -> int:
     size = run.size_of(subject)
     if size > _QUADRATIC_LENGTH and size > _QUADRATIC_LENGTH + 2 * run.allowance.input_size:
         raise LimitError(f"The template gave a slow filter {size:,} characters, which is over the limit")
     return size * _widest([argument for argument in arguments if isinstance(argument, str)])
+
+
+def _coded(run: Run, subject: Any, arguments: list[Any]) -> int:
+    if arguments and not codecs.lookup(arguments[0]).name.startswith(_LINEAR_CODECS):
+        raise LimitError(f"The template asked for the codec {arguments[0]!r}, which is not allowed")
+    return 0
+
+
+def _ranged(run: Run, subject: Any, arguments: list[Any]) -> int:
+    if _widest([subject, *arguments]) >= 2**32:
+        raise LimitError("The template asked for a range of numbers over the limit of 32 bits")
+    return 0
 
 
 def _paragraphs(run: Run, subject: Any, arguments: list[Any]) -> int:
@@ -119,9 +141,12 @@ _ESTIMATES: dict[str, Estimate] = {
     **dict.fromkeys(("center", "ljust", "rjust", "zfill", "to_bytes"), _padded),
     **dict.fromkeys(("batch", "slice"), _filled),
     **dict.fromkeys(("rfind", "rindex", "rsplit", "rpartition", "strip", "lstrip", "rstrip", "trim"), _searched),
-    **dict.fromkeys(("list", "sort", "unique", "groupby", "min", "max", "title", "wordcount", "urlencode"), _itemised),
+    **dict.fromkeys(("list", "unique", "min", "max", "title", "wordcount", "urlencode"), _itemised),
     **dict.fromkeys(("map", "select", "reject", "selectattr", "rejectattr", "fromkeys"), _itemised),
-    **dict.fromkeys(("striptags", "wordwrap", "urlize", "pprint", "encode", "decode", "strftime_now"), _quadratic),
+    **dict.fromkeys(("striptags", "wordwrap", "urlize", "pprint", "strftime_now"), _quadratic),
+    **dict.fromkeys(("encode", "decode"), _coded),
+    "safe_range": _ranged,
+    **dict.fromkeys(("sort", "groupby"), _sorted),
     "expandtabs": _per_character("\t"),
     "indent": _per_character("\n"),
     "format": _percent_formatted,

@@ -4,6 +4,8 @@ from collections.abc import ItemsView, KeysView, ValuesView
 from typing import Any, NamedTuple
 
 MAX_SOURCE_LENGTH = 200_000
+MAX_NODES = 15_000
+MAX_NAMES = 500
 MAX_NESTING = 50
 MAX_LOOP_NESTING = 18
 MAX_CALL_DEPTH = 100
@@ -14,7 +16,7 @@ SIZE_PER_INPUT_CHARACTER = 16
 # What one item of a list or mapping counts for, in characters.
 ITEM_SIZE = 16
 
-BASE_SECONDS = 1.0
+BASE_SECONDS = 0.5
 SECONDS_PER_INPUT_CHARACTER = 1e-6
 # Real templates scan the rest of the chat once for each message.
 SECONDS_PER_PAIR_OF_ITEMS = 5e-7

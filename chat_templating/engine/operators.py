@@ -12,6 +12,8 @@ from chat_templating.engine.limits import ITEM_SIZE
 from chat_templating.engine.run import Run
 from chat_templating.engine.traced import Traced
 
+_REMEMBERED_SUMS = 8
+
 
 def apply(run: Run, operation: Callable[..., Any], *args: Any) -> Any:
     result = operation(*args)
@@ -50,10 +52,16 @@ def _add_two(run: Run, left: Any, right: Any) -> Any:
         if isinstance(total, str):
             run.derivations.append((total, (left, right)))
         return total
-    size = (run.last_sum[1] if run.last_sum[0] is left else run.size_of(left)) + run.size_of(right)
+    if run.sums is None:
+        run.sums = {}
+    known = run.sums.pop(id(left), None)
+    size = (known[1] if known else run.size_of(left)) + run.size_of(right)
     run.allow(size)
     total = left + right
-    run.last_sum = (total, size)
+    if len(run.sums) >= _REMEMBERED_SUMS:
+        # Measuring the shortest again costs least.
+        del run.sums[min(run.sums.items(), key=lambda item: item[1][1])[0]]
+    run.sums[id(total)] = (total, size)
     return total
 
 

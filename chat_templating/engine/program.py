@@ -6,12 +6,12 @@ from time import monotonic
 from traceback import walk_tb
 from typing import Any
 
-from jinja2 import TemplateError, TemplateRuntimeError, TemplateSyntaxError, Undefined
+from jinja2 import TemplateError, TemplateRuntimeError, TemplateSyntaxError, Undefined, nodes
 from jinja2.runtime import LoopContext
 
 from chat_templating.engine import calls, objects, operators
 from chat_templating.engine.constants import Constants
-from chat_templating.engine.limits import MAX_NESTING, MAX_SOURCE_LENGTH
+from chat_templating.engine.limits import MAX_NAMES, MAX_NESTING, MAX_NODES, MAX_SOURCE_LENGTH
 from chat_templating.engine.run import CHECK_INTERVAL, Run
 from chat_templating.engine.sandbox import SANDBOX
 from chat_templating.engine.statements import StatementCompiler
@@ -46,6 +46,14 @@ _RUNTIME: dict[str, Any] = {
 }
 
 
+def _check_size(tree: nodes.Template) -> None:
+    """Compiling has no clock, and jinja2's analysis of scopes copies every name at every `if`."""
+    found = list(tree.find_all(nodes.Node))
+    names = {node.name for node in found if isinstance(node, (nodes.Name, nodes.Macro))}
+    if len(found) > MAX_NODES or len(names) > MAX_NAMES:
+        raise LimitError(f"The template is over the limit of {MAX_NODES:,} elements or of {MAX_NAMES} variable names")
+
+
 class Program:
     def __init__(self, source: str) -> None:
         if len(source) > MAX_SOURCE_LENGTH:
@@ -54,6 +62,7 @@ class Program:
         writer = Writer()
         try:
             tree = SANDBOX.parse(source)
+            _check_size(tree)
             StatementCompiler(writer, tree)
             with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
                 code = compile("\n".join(writer.lines), _FILENAME, "exec")

@@ -30,8 +30,8 @@ class Run:
     # Whether text was changed in the middle, so that the output may hold what no input did.
     rewrote = False
     depth = 0
-    # The latest sum of lists and its size, which saves measuring a growing list again at each step.
-    last_sum: tuple[Any, int] = (None, 0)
+    # The latest sums of lists and their sizes, by `id`, which saves measuring a growing list again at each step.
+    sums: dict[int, tuple[Any, int]] | None = None
     _allowance: limits.Allowance | None = None
     _generation_blocks = 0
     _started: float | None = None

@@ -1,6 +1,6 @@
 """Strings that remember where each of their characters came from."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, SupportsIndex
 
 from markupsafe import Markup
@@ -21,7 +21,7 @@ class Traced(str):
         return self
 
     def __iter__(self) -> Iterator[str]:
-        return (self._cut(index, index + 1) for index in range(len(self)))
+        return self._cut_all((index, index + 1) for index in range(len(self)))
 
     def __getitem__(self, key: SupportsIndex | slice) -> str:
         text = str.__getitem__(self, key)
@@ -30,7 +30,11 @@ class Traced(str):
             return self._cut(positions, positions + 1)
         if positions.step == 1:
             return self._cut(positions.start, positions.start + len(text))
-        return join([self._cut(position, position + 1) for position in positions])
+        if positions == range(len(self))[::-1]:
+            return with_stretches(text, self._stretches[::-1])
+        # Picked letters no longer say what the input did, but they are still not the template's.
+        origin = next((stretch[1] for stretch in self._stretches if stretch[1] is not None), None)
+        return with_stretches(text, [(len(text), origin, 0, 0, 0)])
 
     def strip(self, chars: str | None = None, /) -> str:
         kept = len(str.strip(self, chars))
@@ -70,28 +74,34 @@ class Traced(str):
 
     def _locate(self, pieces: Iterable[str], gap: int) -> list[str]:
         """Trace pieces that follow one another with only separators between them."""
-        located, position = [], 0
+        ranges, position = [], 0
         for piece in pieces:
             position = self.index(piece, position)
-            located.append(self._cut(position, position + len(piece)))
+            ranges.append((position, position + len(piece)))
             position += len(piece) + gap
-        return located
+        return list(self._cut_all(ranges))
 
     def _cut(self, start: int, end: int) -> str:
-        if end - start == len(self):
-            return self
-        kept, position = [], 0
-        for length, origin, first, last, generated in self._stretches:
-            if position > end:
-                break
-            low, high = max(start - position, 0), min(end - position, length)
-            # An empty stretch still shows where an empty text was written.
-            if low < high or (low == high and (not length or start == end)):
-                if last - first == length:
-                    first, last = first + low, first + high
-                kept.append((high - low, origin, first, last, generated))
-            position += length
-        return with_stretches(str.__getitem__(self, slice(start, end)), kept)
+        return self if end - start == len(self) else next(self._cut_all([(start, end)]))
+
+    def _cut_all(self, ranges: Iterable[tuple[int, int]]) -> Iterator[str]:
+        """The ranges are in order, so one pass over the stretches serves them all."""
+        stretches, passed, offset = self._stretches, 0, 0
+        for start, end in ranges:
+            while passed < len(stretches) and offset + stretches[passed][0] < start:
+                offset += stretches[passed][0]
+                passed += 1
+            kept, position, at = [], offset, passed
+            while at < len(stretches) and position <= end:
+                length, origin, first, last, generated = stretches[at]
+                low, high = max(start - position, 0), min(end - position, length)
+                # An empty stretch still shows where an empty text was written.
+                if low < high or (low == high and (not length or start == end)):
+                    if last - first == length:
+                        first, last = first + low, first + high
+                    kept.append((high - low, origin, first, last, generated))
+                position, at = position + length, at + 1
+            yield with_stretches(str.__getitem__(self, slice(start, end)), kept)
 
 
 class TracedMarkup(Markup):
@@ -100,6 +110,28 @@ class TracedMarkup(Markup):
     __slots__ = ("_stretches",)
     _stretches: Sequence[Stretch]
 
+    def __new__(cls, text: Any = "") -> "TracedMarkup":
+        """`Markup`'s methods make more of the class, which have no origins until `carry` gives them some."""
+        markup = super().__new__(cls, text)
+        markup._stretches = [(len(markup), None, 0, 0, 0)]
+        return markup
+
+
+def _as_markup(name: str) -> Callable[..., Any]:
+    """`Traced`'s method of this name, for `TracedMarkup`."""
+
+    def method(self: TracedMarkup, *args: Any, **kwargs: Any) -> Any:
+        cut = getattr(with_stretches(str.__str__(self), self._stretches), name)(*args, **kwargs)
+        pieces = [cut] if isinstance(cut, str) else cut
+        marked = [with_stretches(Markup(piece), stretches_of([piece])) for piece in pieces]
+        return marked[0] if isinstance(cut, str) else type(cut)(marked)
+
+    method.__name__ = name
+    return method
+
+
+for _name in ("__getitem__", "strip", "lstrip", "rstrip", "split", "rsplit", "splitlines", "partition", "rpartition"):
+    setattr(TracedMarkup, _name, _as_markup(_name))
 
 TRACED_TYPES = (Traced, TracedMarkup)
 
@@ -132,6 +164,10 @@ def stretches_of(pieces: Iterable[str]) -> list[Stretch]:
     if plain:
         stretches.append((plain, None, 0, 0, 0))
     return stretches
+
+
+def has_origins(text: str) -> bool:
+    return any(stretch[1] is not None for stretch in stretches_of([text]))
 
 
 def join(pieces: Sequence[str]) -> str:

@@ -25,7 +25,7 @@ _UNPROVABLE: frozenset[str] = frozenset()
 class Chat:
     """Adapted messages, one for each that was given."""
 
-    __slots__ = ("_allow_dropped", "_given", "_profile", "has_invented_role", "messages", "needed", "others")
+    _has_uniform_keys: bool | None = None
 
     def __init__(self, given: Sequence[Any], profile: Profile, allow_dropped: bool) -> None:
         self._given = given
@@ -104,7 +104,7 @@ class Chat:
             role = self._adapt_role(message)
         content = message.get("content")
         if content is not None and type(content) is not str:
-            content = message["content"] = plain(content)
+            content = message["content"] = plain(content, f"{self._path}.content")
             if type(content) is not str:
                 adapt_content(message, role, self._path, self._profile, self._allow_dropped)
         if not _CORE_FIELDS.issuperset(message):
@@ -161,15 +161,14 @@ class Chat:
 
     def _adapt_reasoning(self, message: Message) -> None:
         """Give the reasoning each name that templates read, as transformers does."""
-        values = [plain_with_strings(message[field], self.others) for field in REASONING_FIELDS if field in message]
-        reasoning = values[0]
-        message.update(zip([field for field in REASONING_FIELDS if field in message], values, strict=True))
-        message["reasoning_content"] = reasoning
-        message.setdefault("thinking", reasoning)
-        if self._profile.mentions("reasoning"):
-            message.setdefault("reasoning", reasoning)
-        if reasoning and len(self.messages) == len(self._given) - 1:
-            is_provable = type(reasoning) is str and len(reasoning) >= _SHORT
+        given = {name: plain_with_strings(message[name], self.others) for name in REASONING_FIELDS if name in message}
+        values = [value for value in given.values() if value]
+        reasoning = values[0] if values else next(iter(given.values()))
+        for field in REASONING_FIELDS:
+            if field != "reasoning" or field in given or self._profile.mentions(field):
+                message[field] = reasoning if given.get(field) in (None, "", reasoning) else given[field]
+        if values and len(self.messages) == len(self._given) - 1:
+            is_provable = type(reasoning) is str and len(reasoning) >= _SHORT and values.count(reasoning) == len(values)
             self.needed.append(reasoning if is_provable else _UNPROVABLE)
 
     def _supply_content(self, message: Message, role: str, given: Mapping[str, Any]) -> None:
@@ -219,7 +218,7 @@ class Chat:
         return True
 
     def _adapt_call(self, call: Any, index: int) -> dict[str, Any]:
-        call = plain_with_strings(call, self.others)
+        call = plain_with_strings(call, self.others, f"{self._path}.tool_calls[{index}]")
         function = call.get("function") or call if type(call) is dict else None
         if type(function) is not dict or type(function.get("name")) is not str:
             raise ChatTemplateError(
@@ -262,7 +261,13 @@ class Chat:
     def _is_from_arrow(self) -> bool:
         """Arrow gives every message the keys of all the others, and does the same to the arguments of calls."""
         first = self._given[0]
-        return isinstance(first, dict) and first.get("tool_calls", ABSENT) is None
+        if not isinstance(first, dict) or first.get("tool_calls", ABSENT) is not None:
+            return False
+        if self._has_uniform_keys is None:
+            self._has_uniform_keys = all(
+                isinstance(other, dict) and other.keys() == first.keys() for other in self._given
+            )
+        return self._has_uniform_keys
 
 
 def is_text_part(part: Any) -> bool:

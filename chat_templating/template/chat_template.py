@@ -11,10 +11,11 @@ from chat_templating.errors import ChatTemplateError
 from chat_templating.template.control import ControlGuard
 from chat_templating.template.dropped import DropFinder
 from chat_templating.template.frame import Frame
+from chat_templating.template.options import merged
 from chat_templating.template.plain import plain
 from chat_templating.template.profile import Profile
 from chat_templating.template.request import Request
-from chat_templating.template.requests import Requests
+from chat_templating.template.request_cache import RequestCache
 from chat_templating.template.spans import Rendering
 
 _MAX_REMEMBERED = 64
@@ -74,7 +75,7 @@ class ChatTemplate:
         **variables: Any,
     ) -> Request:
         if chat_template_kwargs:
-            variables = {**chat_template_kwargs, **variables}
+            variables = merged(chat_template_kwargs, variables)
         sanitize = sanitize_control_tokens is None or sanitize_control_tokens
         return self._requests.request(
             variables, tools, documents, add_generation_prompt, continue_final_message, allow_dropped, sanitize, now
@@ -86,11 +87,11 @@ class ChatTemplate:
 
     @cached_property
     def drop_finder(self) -> DropFinder:
-        return DropFinder(self.program.constants.separators)
+        return DropFinder(self.program.constants.separators, self.literals)
 
     @cached_property
-    def _requests(self) -> Requests:
-        return Requests(self, {}, ())
+    def _requests(self) -> RequestCache:
+        return RequestCache(self, {}, ())
 
     def profile_under(self, variables: dict[str, Any]) -> Profile:
         """For a template that writes nothing unless it is given some variable of its own."""

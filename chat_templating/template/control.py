@@ -11,6 +11,8 @@ from chat_templating.template.markers import any_of
 from chat_templating.template.spans import Origin, Range, Rendering
 
 _REPLY_MARKER_NAME = re.compile("think|thought|reason|tool", re.IGNORECASE)
+_TRUSTED_ROLES = ("assistant", "system")
+_FIRST_WORD = re.compile(r"[\W_]*[^\W_]+")
 # Only this much of a token decides whether text is looked at closely.
 _SCREENED_LENGTH = 24
 
@@ -22,6 +24,10 @@ class PromptText(str):
     literal: tuple[Range, ...] = ()
 
 
+class OpenPromptText(PromptText):
+    """One that a model is to go on with, so that a batch of them pads left."""
+
+
 def _tokens_or_cut_off_starts(tokens: Iterable[str]) -> str:
     """A pattern for any token, and for the start of one at the end of a text, where the next text can complete it."""
     heads = {token[:_SCREENED_LENGTH] for token in tokens}
@@ -29,9 +35,17 @@ def _tokens_or_cut_off_starts(tokens: Iterable[str]) -> str:
     return rf"{any_of(heads)}|(?:{any_of(starts)})\s*+(?:\0|\Z)"
 
 
+def _completions(tokens: Iterable[str], literals: Collection[str]) -> set[str]:
+    """The words that would complete a token which the template begins, as in `'<' ~ key ~ '>'`."""
+    lengths = range(1, _SCREENED_LENGTH)
+    endings = {literal[-length:] for literal in literals for length in lengths}
+    rests = {token[length:] for token in tokens for length in lengths if token[:length] in endings}
+    return {word[0][:_SCREENED_LENGTH] for rest in rests if (word := _FIRST_WORD.match(rest))}
+
+
 class ControlGuard:
     def __init__(
-        self, tokens: Collection[str], literals: Iterable[str], result_markers: tuple[str, str] | None
+        self, tokens: Collection[str], literals: Collection[str], result_markers: tuple[str, str] | None
     ) -> None:
         self.tokens = tokens
         self._literals = "\0".join(literals)
@@ -42,6 +56,8 @@ class ControlGuard:
             initial: re.compile(_tokens_or_cut_off_starts(token for token in screened if token[0] == initial)).search
             for initial in {token[0] for token in screened}
         }
+        words = _completions(tokens, literals)
+        self._completes = re.compile(rf"\0\s*(?:{any_of(words)})(?![^\W_])").search if words else None
         self._pattern: re.Pattern[str] | None = None
 
     def suspects(self, texts: Iterable[Any], rewritten: bool) -> bool:
@@ -51,7 +67,15 @@ class ControlGuard:
                 # A template that takes text out of the middle can join two halves of a token.
                 if initial in text and isinstance(text, str) and (rewritten or self._screens[initial](text)):
                     return True
-        return False
+        if self._completes is None:
+            return False
+        # The start of each text is enough, unless it is several joined with NUL.
+        starts = [text if "\0" in text else text[:256] for text in texts if isinstance(text, str)]
+        return self._completes("\0" + "\0".join(starts)) is not None
+
+    def may_concern(self, text: str) -> bool:
+        """False only if no string within `text` could be suspected."""
+        return self._completes is not None or self.suspects([text], True)
 
     def literal_ranges(self, rendering: Rendering, frame: Frame) -> tuple[Range, ...]:
         """Each control token in the prompt that the template did not write all by itself."""
@@ -73,10 +97,12 @@ class ControlGuard:
         return tuple(ranges)
 
     def _may_hold(self, origin: Origin, token: str, rendering: Rendering, frame: Frame) -> bool:
-        """Replies contain reasoning and tool markers, and system messages explain them."""
-        if origin.message is None or origin.field not in ("content", "reasoning"):
-            return False
-        if rendering.role(origin.message) not in ("assistant", "system") or token in frame.structure:
+        """Replies contain reasoning and tool markers, and system messages and variables explain them."""
+        if origin.message is None:
+            is_trusted = origin.field not in ("tools", "documents")
+        else:
+            is_trusted = origin.field in ("content", "reasoning") and rendering.role(origin.message) in _TRUSTED_ROLES
+        if not is_trusted or token in frame.structure:
             return False
         return (token in self._literals or bool(_REPLY_MARKER_NAME.search(token))) and token not in frame.specials
 

@@ -6,10 +6,16 @@ from typing import Any
 
 from chat_templating.errors import DroppedInputError
 from chat_templating.template.adapt import is_text_part
+from chat_templating.template.documents import BODY_KEYS, main_texts
 from chat_templating.template.markers import MARKER, any_of
 from chat_templating.template.spans import Origin, Range, Rendering
-from chat_templating.template.tools import main_text
 
+Loss = tuple[Origin, str]
+WAYS_OUT = (
+    "Move it to where the template writes it, use a template that supports it, "
+    "or pass allow_dropped=True (--allow-dropped) to go on without it."
+)
+_LONGEST_CUT = 64
 _LISTED = 5
 _QUOTED_LENGTH = 40
 
@@ -17,14 +23,18 @@ _QUOTED_LENGTH = 40
 class DropFinder:
     """The exact way: compare the spans of a rendering with the input."""
 
-    def __init__(self, separators: Iterable[str]) -> None:
-        separators = {separator.strip() for separator in separators} - {""}
-        self._separators = re.compile(any_of(separators))
-        self._block_markers = re.compile(any_of(filter(MARKER.search, separators)))
+    def __init__(self, separators: Iterable[str], literals: Iterable[str]) -> None:
+        markers = {marker for literal in literals for marker in MARKER.findall(literal)}
+        cuts, constants = (
+            {text.strip() for text in texts if len(text) <= _LONGEST_CUT} for texts in (separators, literals)
+        )
+        self._cuts = re.compile(any_of(cuts))
+        # A template may take a marker off a text and write its own in its place.
+        self._cuts_and_markers = re.compile(any_of(cuts | markers))
+        self._markers = tuple(markers)
+        self._block_ends = (*markers, *(text for text in cuts | constants if len(text) > 3 and not text.isidentifier()))
 
-    def find(
-        self, rendering: Rendering, origins: list[Origin], variables: dict[str, Any]
-    ) -> Iterator[tuple[Origin, str]]:
+    def find(self, rendering: Rendering, origins: list[Origin], variables: dict[str, Any]) -> Iterator[Loss]:
         """Each string that should be in the prompt, with the first text of it that is not."""
         whole = {span.origin for span in rendering.spans if span.last - span.first == len(span.origin.text)}
         if len(whole) == len(origins):
@@ -38,28 +48,31 @@ class DropFinder:
                 covered[span.origin].append((span.first, span.last))
         places = {(origin.message, origin.field, origin.keys): origin for origin in whole}
         for origin in suspects:
-            if not _said_otherwise(origin, places):
-                for text in _gaps(origin.text, covered[origin]):
-                    if self._separators.sub("", text).strip() and not self._is_past_reasoning(origin, text, rendering):
-                        yield origin, text
-                        break
+            if _said_otherwise(origin, places, variables):
+                continue
+            taken_out = self._cuts_and_markers if covered[origin] else self._cuts
+            for text in _gaps(origin.text, covered[origin]):
+                if taken_out.sub("", text).strip() and not self._is_past_reasoning(origin, text.strip(), rendering):
+                    yield origin, text
+                    break
 
     def _is_past_reasoning(self, origin: Origin, text: str, rendering: Rendering) -> bool:
+        """A block in an earlier reply that ends, or starts and never ends, with something that the template names."""
         if origin.message is None or origin.field != "content" or rendering.role(origin.message) != "assistant":
             return False
-        if origin.message == len(rendering.messages) - 1 or not (markers := list(self._block_markers.finditer(text))):
+        if origin.message == len(rendering.messages) - 1:
             return False
-        # What follows the marker that closes a block is the answer.
-        closes = "/" in markers[-1][0] or len(markers) > 1
-        return not (closes and text[markers[-1].end() :].strip())
+        return text.endswith(self._block_ends) or (text.startswith(self._markers) and len(MARKER.findall(text)) == 1)
 
 
 def _matters(origin: Origin, rendering: Rendering, variables: dict[str, Any]) -> bool:
     keys = origin.keys
     if origin.message is None:
+        if origin.field not in ("tools", "documents"):
+            return False
         entry = variables[origin.field][keys[0]]
         if origin.field == "documents":
-            return len(keys) == 2 and origin.text is main_text(entry)
+            return keys[-1] is not None and any(origin.text is text for text in main_texts(entry))
         return keys[1:] in (("name",), ("function", "name")) or (keys[1:] == ("type",) and len(entry) == 1)
     message = rendering.messages[origin.message]
     if origin.field == "reasoning":
@@ -79,11 +92,13 @@ def _matters(origin: Origin, rendering: Rendering, variables: dict[str, Any]) ->
     return not keys or keys[-1] is not None
 
 
-def _said_otherwise(origin: Origin, written: dict[tuple[Any, ...], Origin]) -> bool:
+def _said_otherwise(origin: Origin, written: dict[tuple[Any, ...], Origin], variables: dict[str, Any]) -> bool:
     """Whether the prompt holds the same thing under another name."""
     message, field, keys = origin.message, origin.field, origin.keys
     if field == "reasoning":
-        return (message, field, keys) in written
+        return (message, field, keys) in written and written[message, field, keys].text == origin.text
+    if field == "documents" and BODY_KEYS.isdisjoint(variables[field][keys[0]]):
+        return any((None, field, (keys[0], key)) in written for key in variables[field][keys[0]])
     if keys and keys[-1] is None:
         # An argument may be written by position.
         return (message, field, keys[:-1]) in written
@@ -116,7 +131,7 @@ def silent_messages(rendering: Rendering, origins: list[Origin]) -> list[int]:
     return [index for index, message in enumerate(rendering.messages) if index not in heard and "content" in message]
 
 
-def dropped_error(losses: list[tuple[Origin, str]], rendering: Rendering) -> DroppedInputError:
+def dropped_error(losses: list[Loss], rendering: Rendering) -> DroppedInputError:
     lines: dict[str, str] = {}
     for origin, text in losses:
         # One line for a call or a tool, however many strings it has.
@@ -125,7 +140,4 @@ def dropped_error(losses: list[tuple[Origin, str]], rendering: Rendering) -> Dro
         quoted = repr(text.strip()[:_QUOTED_LENGTH]) + "..." * (len(text.strip()) > _QUOTED_LENGTH)
         lines.setdefault(path, f"\n  {path}{role}: {quoted}")
     listed = list(lines.values())[:_LISTED] + [f"\n  and {len(lines) - _LISTED} more"] * (len(lines) > _LISTED)
-    return DroppedInputError(
-        f"The template leaves this out of the prompt:{''.join(listed)}\nMove it to where the template writes it, use a "
-        "template that supports it, or pass allow_dropped=True (--allow-dropped) to go on without it."
-    )
+    return DroppedInputError(f"The template leaves this out of the prompt:{''.join(listed)}\n{WAYS_OUT}")

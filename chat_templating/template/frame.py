@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from chat_templating.template.markers import Units, common_start
+from chat_templating.template.plain import MEDIA
 from chat_templating.template.probes import (
     ANSWER,
     CALL_ID,
@@ -22,6 +23,9 @@ from chat_templating.template.probes import (
     text_part,
 )
 from chat_templating.template.profile import Profile
+
+# In units. Real generation prompts have a few dozen at most.
+_LONGEST_CUE = 256
 
 
 class Frame:
@@ -43,10 +47,15 @@ class Frame:
         without = self.units.split(after(self._render([self._question]), QUESTION))
         self.generation_prompt = "".join(lead[len(common_start(lead, without)) :])
         # What must stand before a reply: the generation prompt, or else the end of the user's turn.
-        self.cue = self.units.split(self.generation_prompt.lstrip() or self._lead.lstrip())
+        self.cue = self.units.split(self.generation_prompt.lstrip() or self._lead.lstrip())[:_LONGEST_CUE]
 
     def _render(self, messages: list[Message], prompt: bool = False) -> str:
         return self._profile.render(messages, **self._variables, add_generation_prompt=prompt)
+
+    @cached_property
+    def is_known(self) -> bool:
+        """Whether the template wrote the reply in a probe, without which nothing here is true."""
+        return ANSWER in self._history or ANSWER in self._render(self._exchange)
 
     @property
     def _result(self) -> Message:
@@ -74,10 +83,10 @@ class Frame:
         cues = [(self.header_key, "".join(self.cue))] * bool(self.header_key)
         # Some formats go on after a tool's result with no header, and some put the speaker's name in theirs.
         for text in (resumed, self.header):
-            cues += [(marker, marker + after(text, marker)) for marker in reversed(self.units.markers(text))]
+            cues += [(marker, marker + after(text, marker)) for marker in self.units.markers(text)[:-9:-1]]
         openings = []
         for key, cue in cues:
-            rest = self.units.split(cue[len(key) :])
+            rest = self.units.split(cue[len(key) :])[:_LONGEST_CUE]
             openings.append((key, ["".join(rest[:count]) for count in range(len(rest), -1, -1)]))
         return openings
 
@@ -169,7 +178,7 @@ class Frame:
     @cached_property
     def structure(self) -> str:
         """Text that holds every marker of a turn or of a medium, and none of those that a reply may contain."""
-        media = [{"type": kind} for kind in ("image", "audio", "video")]
+        media = [{"type": kind} for kind in MEDIA]
         chats = [[self._profile.message("system", SYSTEM), *self._exchange, self._question]]
         chats += [[{"role": "user", "content": [part, text_part(TEXT)]}] for part in media]
         text = "".join([self._history, *map(self._render, chats), *self.ends])

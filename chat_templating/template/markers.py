@@ -47,7 +47,4 @@ class Units:
 
 
 def common_start(first: list[Any], second: list[Any]) -> list[Any]:
-    count = 0
-    while count < min(len(first), len(second)) and first[count] == second[count]:
-        count += 1
-    return first[:count]
+    return list(commonprefix([first, second]))

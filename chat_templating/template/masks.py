@@ -26,6 +26,11 @@ def learned_ranges(rendering: Rendering, frame: Frame, train_on: str, marked: bo
         skipped.update([index for index in range(len(messages)) if rendering.role(index) == "assistant"][:-1])
     if not skipped and (train_on == "all" or marked):
         return [(0, len(rendering.text))] if train_on == "all" else rendering.generated
+    if not frame.is_known and not marked:
+        raise ChatTemplateError(
+            "This template refuses a plain question and answer, so where its replies start and end cannot be learned. "
+            "Put {% generation %} and {% endgeneration %} around them."
+        )
     turns = list(_Turns(rendering, frame, prefill).find())
     if not skipped:
         return [turn[1:] for turn in turns]

@@ -1,11 +1,12 @@
 """Telling a misspelt argument from an option that is meant for other templates."""
 
 import functools
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from typing import Any
 
 from chat_templating.errors import ChatTemplateError
 
-_ARGUMENTS = (
+ARGUMENTS = (
     *("conversation", "tools", "documents", "chat_template", "add_generation_prompt", "continue_final_message"),
     *("tokenize", "sanitize_control_tokens", "padding", "truncation", "max_length", "return_tensors", "return_dict"),
     *("return_assistant_tokens_mask", "tokenizer_kwargs", "return_labels", "train_on", "allow_dropped"),
@@ -19,14 +20,22 @@ _LONG_VARIABLE = 10
 @functools.lru_cache(1024)
 def check_option(name: str, read: frozenset[str]) -> None:
     """`read` are the variables that the template reads."""
+    if not isinstance(name, str):
+        raise ChatTemplateError(f"The name of a template variable must be a string, not {name!r}.")
     if name in PASSED_APART:
         raise ChatTemplateError(
             f"`{name}` cannot be given as a template variable, which no check would see. Pass it as an argument."
         )
-    if name in read or name in _ARGUMENTS or name.endswith("_token"):
+    if name in read or name in ARGUMENTS or name.endswith("_token"):
         return
-    if meant := _closest(name, [*_ARGUMENTS, *(variable for variable in read if len(variable) >= _LONG_VARIABLE)]):
+    if meant := _closest(name, [*ARGUMENTS, *(variable for variable in read if len(variable) >= _LONG_VARIABLE)]):
         raise ChatTemplateError(f"Unknown argument {name!r}, which the template does not read. Did you mean {meant!r}?")
+
+
+def merged(chat_template_kwargs: Any, keywords: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(chat_template_kwargs, Mapping):
+        raise ChatTemplateError(f"chat_template_kwargs must be a mapping, not a {type(chat_template_kwargs).__name__}.")
+    return {**chat_template_kwargs, **keywords}
 
 
 def _closest(name: str, known: Collection[str]) -> str | None:

@@ -4,14 +4,14 @@ import json
 from typing import Any
 
 from chat_templating.errors import ChatTemplateError, DroppedInputError
-from chat_templating.template.plain import without_nulls
+from chat_templating.template.plain import MEDIA, without_nulls
 from chat_templating.template.probes import Message, text_part
 from chat_templating.template.profile import Profile
+from chat_templating.template.roles import standard_role
 
 _TEXT_KINDS = ("text", "input_text", "output_text")
 _REASONING_KINDS = ("reasoning", "thinking")
-_MEDIA = ("image", "audio", "video")
-_PART_KINDS = (*_TEXT_KINDS, *_MEDIA, "image_url", "input_image", "input_audio", "audio_url", "video_url", "file")
+_PART_KINDS = (*_TEXT_KINDS, *MEDIA, "image_url", "input_image", "input_audio", "audio_url", "video_url", "file")
 
 
 def adapt_content(message: Message, role: str, path: str, profile: Profile, allow_dropped: bool) -> None:
@@ -21,7 +21,7 @@ def adapt_content(message: Message, role: str, path: str, profile: Profile, allo
         return
     if isinstance(content, dict) and content.get("type") in _PART_KINDS and role != "tool":
         content = [content]
-    if not _is_parts(content, role):
+    if not is_parts(content, role):
         shape = "object" if isinstance(content, dict) else "list" if isinstance(content, (list, tuple)) else "number"
         if not profile.accepts(role, shape):
             message["content"] = profile.content(role, json.dumps(content, ensure_ascii=False))
@@ -44,11 +44,11 @@ def adapt_content(message: Message, role: str, path: str, profile: Profile, allo
         message["content"] = parts
 
 
-def _is_parts(content: Any, role: str) -> bool:
+def is_parts(content: Any, role: str) -> bool:
     """A tool may also return a list as data."""
     if not isinstance(content, (list, tuple)):
         return False
-    if role != "tool":
+    if standard_role(role) != "tool":
         return True
     return bool(content) and all(isinstance(part, dict) and part.get("type") in _PART_KINDS for part in content)
 
@@ -71,18 +71,18 @@ def _place(part: dict[str, Any], message: Message, role: str, profile: Profile) 
     """The part to keep, an empty one if it found a place elsewhere, or None if there is no place for it."""
     kind = part["type"]
     keys = tuple(part)
-    is_media = any(medium in kind for medium in _MEDIA)
+    is_media = any(medium in kind for medium in MEDIA)
     # Some templates write the text of any part, so the type itself must be one that they name.
     if (is_media or profile.mentions(kind)) and profile.accepts_part(role, kind, keys):
         return part
-    for medium in _MEDIA:
+    for medium in MEDIA:
         if medium in kind and profile.accepts_part(role, medium, keys):
             return part | {"type": medium}
     value = next((part[key] for key in (kind, "text", "value") if key in part), None)
     if kind == "refusal" and isinstance(value, str):
         return text_part(value)
     if kind in _REASONING_KINDS and role == "assistant" and isinstance(value, str):
-        message["reasoning_content"] = message.get("reasoning_content", "") + value
+        message["reasoning_content"] = f"{message.get('reasoning_content', '')}{value}"
         return {}
     if kind == "tool_call" and role == "assistant" and value is not None:
         message["tool_calls"] = [*message.get("tool_calls", ()), *calls_in(value, "a tool_call part")]

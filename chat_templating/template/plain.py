@@ -8,11 +8,16 @@ from chat_templating.engine import FrozenDict, traced
 from chat_templating.errors import ChatTemplateError
 
 _SCALARS = frozenset({int, float, bool, type(None)})
+MEDIA = ("image", "audio", "video")
 _MAX_DEPTH = 64
 
 
-def plain(value: Any, depth: int = 0) -> Any:
-    """A copy of `value` made of JSON's types. What has no such form, such as an image, becomes its type's name."""
+def plain(value: Any, path: str = "", depth: int = 0) -> Any:
+    """A copy of `value` made of JSON's types.
+
+    What has no such form, such as an image, becomes its type's name. With a `path`, which says that `value` is meant to
+    be read, that is an error outside of media parts.
+    """
     kind = type(value)
     if kind is str or kind in _SCALARS:
         return value
@@ -20,22 +25,33 @@ def plain(value: Any, depth: int = 0) -> Any:
         raise ChatTemplateError(f"The input holds itself, or nests deeper than the limit of {_MAX_DEPTH}.")
     depth += 1
     if isinstance(value, (list, tuple)):
-        items = [plain(item, depth) for item in value]
+        items = [plain(item, path, depth) for item in value]
         return items if isinstance(value, list) else tuple(items)
     if isinstance(value, Mapping):
-        return {plain(key, depth): plain(item, depth) for key, item in value.items()}
+        path = "" if path and _is_media_part(value) else path
+        if path and any(isinstance(key, tuple) for key in value):
+            raise ChatTemplateError(f"{path} has a tuple as a key, which JSON cannot write.")
+        return {plain(key, path, depth): plain(item, path, depth) for key, item in value.items()}
     if isinstance(value, str):
         return str.__str__(value)
     if isinstance(value, (int, float)):
         return int(value) if isinstance(value, int) else float(value)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {field.name: plain(getattr(value, field.name), depth) for field in dataclasses.fields(value)}
+        return plain({field.name: getattr(value, field.name) for field in dataclasses.fields(value)}, path, depth)
     if callable(getattr(value, "model_dump", None)):
-        return plain(value.model_dump(), depth)
+        return plain(value.model_dump(), path, depth)
     # numpy's scalars, and the flat arrays in which pandas holds a row's lists.
-    if kind.__module__ == "numpy" and getattr(value, "ndim", 2) <= (value.dtype.kind in "OU"):
-        return plain(value.tolist(), depth)
+    if kind.__module__ == "numpy" and hasattr(value, "ndim") and value.ndim <= (bool(path) or value.dtype.kind in "OU"):
+        return plain(value.tolist(), path, depth)
+    if path:
+        raise ChatTemplateError(f"{path} holds a {kind.__name__}, which has no form as text or JSON. Convert it first.")
     return f"<{kind.__name__}>"
+
+
+def _is_media_part(mapping: Mapping[Any, Any]) -> bool:
+    kind = mapping.get("type")
+    names = [kind] if isinstance(kind, str) else [key for key in mapping if isinstance(key, str)]
+    return any(medium in name for name in names for medium in (*MEDIA, "file"))
 
 
 def collect_strings(value: Any, strings: list[str], depth: int = 0) -> bool:
@@ -58,10 +74,10 @@ def collect_strings(value: Any, strings: list[str], depth: int = 0) -> bool:
     return True
 
 
-def plain_with_strings(value: Any, strings: list[str]) -> Any:
+def plain_with_strings(value: Any, strings: list[str], path: str = "") -> Any:
     """`value` itself if it is plain data, and else a plain copy. Its strings are added to `strings`."""
     if not collect_strings(value, strings):
-        value = plain(value)
+        value = plain(value, path)
         collect_strings(value, strings)
     return value
 

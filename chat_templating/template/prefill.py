@@ -82,6 +82,13 @@ class Prefill:
         return Rendering(rendering.text[:start] + self.text, spans, generated, rendering.messages)
 
 
+def field_to_continue(setting: Any) -> str:
+    """The field that `continue_final_message` names, or "" if it is off."""
+    if isinstance(setting, str) or setting is None or setting in (True, False):
+        return setting if isinstance(setting, str) else "content" * bool(setting)
+    raise ChatTemplateError(f"continue_final_message must be True, False or the name of a field, not {setting!r}.")
+
+
 def may_open_a_block(text: str) -> re.Match[str] | None:
     return MARKER.match(text.lstrip())
 

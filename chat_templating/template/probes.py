@@ -1,23 +1,28 @@
 """The made-up conversations from which a template's ways are learned."""
 
 from datetime import datetime
+from time import monotonic, thread_time
 from typing import Any
 
 from chat_templating.engine import Program
-from chat_templating.errors import RenderError
+from chat_templating.engine.limits import BASE_SECONDS
+from chat_templating.errors import LimitError, RenderError
 
 Message = dict[str, Any]
 
-# Texts that no template holds, and that no escaping changes.
-SYSTEM, QUESTION, ANSWER, FOLLOW_UP, RESULT, THOUGHT, TEXT, MORE_TEXT, KEY, VALUE, LAST_VALUE = (
-    f"zq{name}qz"
-    for name in ("system", "ask", "answer", "again", "result", "thought", "text", "more", "key", "value", "last")
+# Texts that no template holds, and that neither escaping nor a change of case touches.
+SYSTEM, QUESTION, ANSWER, FOLLOW_UP, RESULT, THOUGHT, TEXT, MORE_TEXT, VALUE, LAST_VALUE = (
+    f"7_39{number}_93_7" for number in range(10)
 )
+KEY = "zqkeyqz"
 FUNCTION = "zqfunctionqz"
 # Some templates insist on nine characters.
 CALL_ID = "zqcallid1"
 INVENTED_ROLE = "zqroleqz"
 NOW = datetime(2025, 1, 2, 3, 4, 5)
+
+_SLOW_SECONDS = 0.002
+_MEMORY_SECONDS = 10
 
 FUNCTION_SCHEMA = {
     "name": FUNCTION,
@@ -40,12 +45,27 @@ def text_part(text: str) -> dict[str, str]:
     return {"type": "text", "text": text}
 
 
-def attempt(program: Program, variables: dict[str, Any]) -> str:
-    """The text, or "" if the template refuses. A template past its limits still raises."""
-    try:
-        return program.run(variables, now=NOW).text
-    except RenderError:
-        return ""
+class Prober:
+    """Renders probes. A template that is slow on each would hold a call up for long, so they share one limit."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._slow: list[tuple[float, float]] = []
+
+    def attempt(self, variables: dict[str, Any]) -> str:
+        """The text, or "" if the template refuses."""
+        start = thread_time()
+        try:
+            text = self._program.run(variables, now=NOW).text
+        except RenderError:
+            text = ""
+        if (seconds := thread_time() - start) > _SLOW_SECONDS:
+            now = monotonic()
+            self._slow = [*(probe for probe in self._slow if now - probe[0] < _MEMORY_SECONDS), (now, seconds)]
+            # The slowest may only have met the garbage collector.
+            if sum(sorted(seconds for _, seconds in self._slow)[:-1]) > BASE_SECONDS:
+                raise LimitError(f"The template worked on small chats for more than its limit of {BASE_SECONDS} s.")
+        return text
 
 
 def after(text: str, first: str, until: str | None = None) -> str:

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Callable
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 from chat_templating.engine import Program
@@ -31,7 +32,9 @@ _PRINTED_OBJECT = f"{{'{KEY}'"
 
 class Profile:
     def __init__(self, program: Program, variables: dict[str, Any]) -> None:
-        self._program = program
+        self._program, self._prober = program, probes.Prober(program)
+        # What goes before a probe that has no system message, for templates that insist on one.
+        self._preamble: list[Message] = []
         self._variables = {name: f"<{name}>" for name in program.variables if name.endswith("_token")} | variables
         # Bounded, because callers choose the roles and the types of parts.
         cache: Callable[[Any], Any] = functools.lru_cache(256)
@@ -46,19 +49,22 @@ class Profile:
 
     def _find_plain_chat(self) -> bool:
         """Look for the least that the template needs to write a question."""
-        for tools, documents in ((None, None), ([], None), (None, []), ([], []), ([probes.TOOL], [probes.DOCUMENT])):
+        needs = ((None, None), ([], None), (None, []), ([], []), ([probes.TOOL], [probes.DOCUMENT]))
+        for has_system, (tools, documents), as_parts in product((False, True), needs, (False, True)):
+            content = [text_part(QUESTION)] if as_parts else QUESTION
             self._variables |= {"tools": tools, "documents": documents}
-            if any(
-                QUESTION in self.render([{"role": "user", "content": c}]) for c in (QUESTION, [text_part(QUESTION)])
-            ):
+            self._preamble = [{"role": "system", "content": [text_part("S")] if as_parts else "S"}] * has_system
+            if QUESTION in self.render([{"role": "user", "content": content}]):
                 if not tools:
                     self.empty = {"tools": tools, "documents": documents}
                 return True
+        self._preamble = []
         return False
 
     def render(self, messages: list[Message], /, **variables: Any) -> str:
-        base = {"messages": messages, "add_generation_prompt": False}
-        return probes.attempt(self._program, self._variables | base | variables)
+        preamble = self._preamble if standard_role(messages[0]["role"]) != "system" else []
+        base = {"messages": preamble + messages, "add_generation_prompt": False}
+        return self._prober.attempt(self._variables | base | variables)
 
     def mentions(self, field: str) -> bool:
         return field in self._program.constants.attributes or field in self._program.constants.literals
@@ -127,7 +133,7 @@ class Profile:
         """An assistant message with one call for each value, in the shape that the template reads."""
         as_text = self.arguments_as == {str}
         calls = [probes.call(json.dumps({KEY: value}) if as_text else {KEY: value}) for value in values]
-        return self._with_calls(calls, self.contents_beside_calls[0])
+        return self._with_calls(calls, "" if "" in self.contents_beside_calls else self.contents_beside_calls[0])
 
     def _with_calls(self, calls: list[Any], content: Any) -> Message:
         message = {"role": "assistant", "tool_calls": calls}

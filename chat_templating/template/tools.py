@@ -1,14 +1,14 @@
 """Tool schemas and documents as the template reads them."""
 
 import inspect
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 
 from chat_templating.engine import frozen
 from chat_templating.errors import ChatTemplateError
-from chat_templating.template.plain import plain, unshared, without_nulls
+from chat_templating.template.plain import plain
 from chat_templating.template.profile import Profile
 
 # Under these keys of a JSON schema, null is a value rather than Arrow's padding.
@@ -36,8 +36,8 @@ def adapt_tools(tools: Sequence[Any], profile: Profile, serialized: bytes | None
     for index, tool in enumerate(tools if serialized is None else _decode(serialized)):
         if serialized is None or type(tool) is not dict:
             tool = _as_schema(tool, f"tools[{index}]")
-        if may_be_padded and _is_padded(function_of(tool)):
-            tool = drop_nulls(tool)
+        if may_be_padded:
+            tool = _without_padding(tool)
         if type(tool.get("function")) is dict:
             if "nested" not in shapes:
                 tool = tool["function"]
@@ -63,10 +63,15 @@ def _as_schema(tool: Any, path: str) -> dict[str, Any]:
     return schema
 
 
-def _is_padded(function: dict[str, Any]) -> bool:
+def _without_padding(tool: dict[str, Any]) -> dict[str, Any]:
     """Arrow gives each object the keys of all the others, and so puts null where no schema has it."""
-    described = {key: function[key] for key in ("description", "parameters") if key in function}
-    return _drop_nulls(described, _NULLABLE_KEYS) != described
+    function = function_of(tool)
+    if _drop_nulls(function.get("parameters"), _NULLABLE_KEYS) != function.get("parameters"):
+        return drop_nulls(tool)
+    for key in ("description", "parameters"):
+        if key in function and function[key] is None:
+            del function[key]
+    return tool
 
 
 def _drop_nulls(value: Any, except_under: frozenset[str]) -> Any:
@@ -85,23 +90,7 @@ def drop_nulls(value: Any) -> Any:
     return _drop_nulls(value, frozenset())
 
 
-def adapt_documents(documents: Iterable[Any]) -> list[dict[str, Any]]:
-    adapted = []
-    for index, document in enumerate(plain(list(documents))):
-        if not isinstance(document, Mapping):
-            raise ChatTemplateError(f"documents[{index}] must be a mapping, such as {{'title': ..., 'text': ...}}.")
-        fields = without_nulls(dict(document))
-        adapted.append({key: unshared(value) if type(value) is str else value for key, value in fields.items()})
-    return adapted
-
-
 def function_of(entry: dict[str, Any]) -> dict[str, Any]:
     """The part of a tool or of a call that holds its name, whether it is nested or flat."""
     function = entry.get("function")
     return function if isinstance(function, dict) else entry
-
-
-def main_text(document: dict[str, Any]) -> Any:
-    """The text without which a document counts as left out. Templates differ in the labels that they show."""
-    texts = [value for value in document.values() if isinstance(value, str)]
-    return document.get("text") or max(texts, key=len, default=None)

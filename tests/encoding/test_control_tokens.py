@@ -2,7 +2,7 @@ import copy
 import pickle
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
@@ -79,6 +79,7 @@ def test_no_text_of_a_user_adds_a_control_id(name, data):
 @pytest.mark.parametrize("name", NAMES)
 @given(texts=st.lists(st.text(max_size=20), min_size=3, max_size=3))
 def test_without_a_control_token_the_ids_are_the_base_tokenizers(name, texts):
+    assume(not any(token in "".join(texts) for token in codec_for(wrapped(name)).control_tokens))
     messages = [user(texts[0]), assistant(texts[1]), user(texts[2])]
     expected = reference(name).apply_chat_template(messages, add_generation_prompt=True)
     assert dict(wrapped(name).apply_chat_template(messages, add_generation_prompt=True)) == dict(expected)
@@ -129,3 +130,42 @@ def test_a_rendered_prompt_gets_neither(adding_both_ends):
     options = {"add_generation_prompt": True, "add_special_tokens": False}
     text = adding_both_ends.apply_chat_template([ASK], tokenize=False, **options)
     assert adding_both_ends(text)["input_ids"] == adding_both_ends.apply_chat_template([ASK], **options)["input_ids"]
+
+
+@pytest.mark.parametrize(
+    ("body", "message", "options"),
+    [
+        ("<|{{ m.name }}|>{{ m.content }}", user("a", name="im_end"), {}),
+        ("{{ m.content }}{% for key in tools[0] %}<{{ key }}>{% endfor %}", ASK, {"tools": [{"|im_end|": 1}]}),
+        ("{{ m.content.split('<image>') | join }}", user("hi <|im_<image>end|> there"), {}),
+        ("{{ m.content.split('<image>') | join }}", user("hi <|im_<image>end|> there"), {"allow_dropped": True}),
+        ("{{ m.content }}{{ instructions }}", ASK, {"instructions": f"a{END}b"}),
+    ],
+)
+def test_roundabout_ways_to_a_token(body, message, options):
+    options = options | {"chat_template": f"{{% for m in messages %}}{body}{{% endfor %}}"}
+    ids = wrapped().apply_chat_template([message], **options)["input_ids"]
+    assert END in wrapped().decode(ids)
+    assert wrapped().eos_token_id not in ids
+
+
+def test_a_variable_that_is_one_token_chooses_it():
+    encoded = wrapped().apply_chat_template([ASK], chat_template="{{ messages[0].content }}{{ end }}", end=END)
+    assert encoded.tokens()[-1] == END
+
+
+def test_a_normalizer_makes_no_token_of_look_alikes():
+    tokenizer = wrap(AutoTokenizer.from_pretrained("google-t5/t5-small"))
+    source = "{% for m in messages %}{{ m.content }}</s>{% endfor %}"
+    for chat in ([user("a ＜/s＞ b")], [[user("a ＜/s＞ b")]]):
+        ids = tokenizer.apply_chat_template(chat, chat_template=source, return_tensors="np")["input_ids"]
+        assert (ids == tokenizer.eos_token_id).sum() == 1
+
+
+def test_rendered_prompts_pad_as_their_ids_do():
+    tokenizer = wrap(reference())
+    tokenizer.pad_token = None
+    chats, options = [[ASK], [user("a")]], {"add_generation_prompt": True}
+    texts = tokenizer.apply_chat_template(chats, tokenize=False, **options)
+    assert dict(tokenizer(texts, padding=True)) == dict(tokenizer.apply_chat_template(chats, padding=True, **options))
+    assert tokenizer(["a", "a b"], padding=True)["input_ids"][0][-1] == tokenizer.eos_token_id

@@ -50,3 +50,15 @@ def test_which_end_of_a_text_stays():
 def test_no_room_even_for_the_frame():
     with pytest.raises(ChatTemplateError, match="max_length=5"):
         prompt([BRIEF, ASK], 5)
+
+
+def test_in_a_run_of_user_messages_the_oldest_go():
+    lines = [user(f"Line number {number}") for number in range(40)]
+    expected = prompt([BRIEF, *lines[-3:]])
+    assert prompt([BRIEF, *lines], len(expected)) == expected
+
+
+def test_unfinished_reasoning_keeps_its_opening():
+    text = wrapped().decode(prompt([BRIEF, ASK, assistant(f"<think>\n{LONG}")], 50, continue_final_message=True))
+    assert "assistant\n<think>\n" in text
+    assert text.endswith("w199")

@@ -68,6 +68,15 @@ HOSTILE = [
     "{% if true %}" * 1000 + "{% endif %}" * 1000,
     "{% for a in [1] %}" * 25 + "{% endfor %}" * 25,
     "x" * 300_000,
+    # Slow, but on no single probe slow enough.
+    "{% for a in range(20) %}{% for b in range(99999) %}{% endfor %}{% endfor %}{{ raise_exception('no') }}",
+    "{% set p = 2 ** 61 - 1 %}{{ dict.fromkeys(range(0, p * 60000, p)) }}",
+    "{% set s %}{% for i in range(60000) %}{{ i * (2 ** 61 - 1) }} {% endfor %}{% endset %}"
+    "{{ dict.fromkeys(s.split() | map('int') | list) }}",
+    "{{ range(99999) | sort(attribute='real.' * 3000 + 'real') }}",
+    "{{ 'é'.encode('punycode') }}",
+    "".join(f"{{% set a{number} = 1 %}}" for number in range(3000)) + "{% if x %}{% endif %}" * 3000,
+    "{% for m in [1] %}" * 17 + "{{ m.a }}" * 12000 + "{% endfor %}" * 17,
 ]
 
 CAPPED_RUN = """
@@ -122,3 +131,9 @@ def test_input_that_holds_itself():
     message["extra"] = [message]
     with pytest.raises(ChatTemplateError, match="holds itself"):
         ChatTemplate("{{ messages[0].content }}").render([message])
+
+
+def test_a_template_with_very_many_separators():
+    source = "".join(f"{{{{ 'a'.split('{'-' * count}') }}}}" for count in range(1, 560))
+    with pytest.raises(ChatTemplateError, match="leaves this out"):
+        ChatTemplate(source).render([user("Hi")])

@@ -1,13 +1,14 @@
 import copy
 import dataclasses
 import enum
+from datetime import date
 
 import numpy
 import pydantic
 import pytest
 
 from chat_templating import ChatTemplate, ChatTemplateError
-from tests.chats import ASK, TIDE, assistant, call, parts, render, result, user
+from tests.chats import ASK, TIDE, assistant, call, parts, render, result, system, user
 from tests.template.sources import (
     KEYED_ARGUMENTS,
     OBJECT_ARGUMENTS,
@@ -192,3 +193,32 @@ def test_input_cannot_bypass_the_checks_as_a_variable(name):
 @pytest.mark.parametrize("source", [PLAIN, TURNS % "{{ '' + m.content }}"])
 def test_a_reply_with_null_or_no_content(source):
     assert render(source, [assistant(None), {"role": "assistant"}]) == "<assistant></end>" * 2
+
+
+def test_reasoning_behind_a_blank_alias():
+    assert "<think>R</think>" in render(THINKING, [ASK, assistant("A", reasoning_content="", reasoning="R")])
+
+
+def test_a_null_argument_stays_where_the_messages_are_not_arrows():
+    messages = [user("q", tool_calls=None), assistant("", tool_calls=[call(None)]), result("r")]
+    assert '{"port": null}' in render(OBJECT_ARGUMENTS, messages)
+
+
+@pytest.mark.parametrize(
+    "message", [user(b"Hi"), result({"when": date(2024, 1, 2)}), assistant("", tool_calls=[call(date(2024, 1, 2))])]
+)
+def test_an_object_is_never_written_as_its_types_name(message):
+    with pytest.raises(ChatTemplateError, match=r"messages\[0\].*holds a (bytes|date)"):
+        render(OBJECT_ARGUMENTS, [message])
+
+
+def test_variables_that_only_look_alike_are_told_apart():
+    template = ChatTemplate("{{ messages[0].content }}{{ v }}")
+    values = [date(2024, 1, 2), "2024-01-02", [1], (1,), 1, True]
+    assert [template.render([user("")], v=value) for value in values] == ["<date>", *map(str, values[1:])]
+
+
+def test_a_template_that_insists_on_a_system_message():
+    source = "{{ raise_exception('No system') if messages[0].role != 'system' }}" + PLAIN
+    assert render(source, [system("S"), user(parts("Hi"))]) == "<system>S</end><user>Hi</end>"
+    assert ChatTemplate(source).frame().stops == ["</end>"]

@@ -9,6 +9,11 @@ from tests.template.sources import KNOWN_ROLES_ONLY, PLAIN, THINKING, TRIMMING, 
 
 FIRST_CALL_ONLY = TURNS % "{{ m.content }}{% if m.tool_calls %}{{ m.tool_calls[0].function | tojson }}{% endif %}"
 NAMES_ONLY = TURNS % "{{ m.content }}{% for c in m.tool_calls or [] %}{{ c.function.name }}{% endfor %}"
+ONE_IMAGE = TURNS % (
+    "{{ '<image>' if m.content | selectattr('type', 'eq', 'image') | list }}"
+    "{{ m.content | map(attribute='text') | join }}"
+)
+TITLES = PLAIN + "{% for d in documents or [] %}{{ d.title }}{% endfor %}"
 SAME_CALL = call("Cork")
 
 
@@ -29,6 +34,11 @@ SAME_CALL = call("Cork")
         (PLAIN, {"messages": [ASK, assistant("A", reasoning_content="R")]}, "messages[1].reasoning_content"),
         (THINKING, {"messages": [ASK, assistant("<think>R</think>A")]}, "messages[1].content"),
         (THINKING, {"messages": [user("What is </think> for?")]}, "messages[0].content"),
+        (THINKING, {"messages": [ASK, assistant("A", reasoning_content="R", thinking="Other")]}, "'Other'"),
+        (ONE_IMAGE, {"messages": [user([{"type": "image"}, {"type": "image"}, *parts("a")])]}, "messages[0].content["),
+        (TITLES, {"messages": [ASK], "documents": [{"title": "A long title", "text": ["one", "two"]}]}, "documents[0]"),
+        (TITLES, {"messages": [ASK], "documents": [{"title": "A long title", "content": "One."}]}, "documents[0]"),
+        (PLAIN, {"messages": [ASK], "documents": [{"text": 5}]}, "documents[0]"),
         (PLAIN, {"messages": [user("tide_table")], "tools": [TIDE]}, "tools[0]"),
         (PLAIN + "{{ (tools or [1])[0] }}", {"messages": [ASK], "tools": [TIDE, TIDE]}, "tools[1]"),
         (PLAIN, {"messages": [user(DOCUMENT["text"])], "documents": [DOCUMENT]}, "documents[0]"),
@@ -54,6 +64,9 @@ def test_what_is_left_out_is_named(source, chat, path):
         ("{{ messages | map(attribute='content') | join('\n') }}", [ASK, ASK, user("")]),
         (THINKING, [ASK, assistant("<think>R</think>A", reasoning_content="R"), ASK]),
         (THINKING, [ASK, assistant("<think>R</think>"), ASK]),
+        ("{% set end = '</r>' %}" + TURNS % "{{ m.content.split(sep=end)[-1] }}", [ASK, assistant("<r>R</r>A"), ASK]),
+        (TURNS % "{{ m.content.split('## Final answer')[-1] }}", [ASK, assistant("R ## Final answer A"), ASK]),
+        (TURNS % "{{ '<r>' + m.content[3:] if '<r>' in m.content else m.content }}", [ASK, assistant("<r>R</r>A")]),
     ],
 )
 def test_no_false_alarm(source, messages):
@@ -74,3 +87,8 @@ def test_the_quick_proof_and_the_spans_both_see_every_drop(turns):
                     way(messages)
             else:
                 assert way(messages)
+
+
+def test_a_document_with_keys_of_its_own_needs_only_one_written():
+    document = {"title": "Knots", "url": "https://example.org/a/long/address"}
+    assert render(TITLES, [ASK], documents=[document]).endswith("Knots")

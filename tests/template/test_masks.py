@@ -67,6 +67,7 @@ def test_train_on_all():
             "{{ 'assistant: ' if add_generation_prompt }}",
             [" Bowline.<|im_end|>", " Clove hitch.<|im_end|>"],
         ),
+        (CHATML % ("{{ m.content | title }}<|im_end|>", ""), [BOTH[0], "Clove Hitch.<|im_end|>"]),
         # The next header ends a turn.
         (
             "{% for m in messages %}{{ '<repo_name>' if m.role == 'user' else '<filename>' }}{{ m.content }}"
@@ -161,3 +162,9 @@ def test_we_learn_no_more_than_a_marked_copy_does_but_the_stop(name):
             )
             extra = "".join(renderings[0].text[at] for at in sorted(derived - marked))
             assert not re.sub(any_of(requests[0].frame.stops), "", extra)
+
+
+def test_no_mask_is_guessed_where_the_frame_cannot_be_learned():
+    source = "{{ raise_exception('Too short') if messages | length < 4 }}" + CHATML % ("{{ m.content }}<|im_end|>", "")
+    with pytest.raises(ChatTemplateError, match="generation"):
+        learned([ASK, REPLY, AGAIN, FINAL], chat_template=source)

@@ -27,6 +27,7 @@ def bracketed(body, messages, **options):
         ("{{ 'a{}a'.format(m.content) }}{{ 'a%sa' % m.content }}", "a0[ a,a ]aa0[ a,a ]a"),
         ("{{ {'a': m.content} | tojson }}", '{"a": "0[ a,a ]"}'),
         ("{{ '<' + m.content | tojson | safe }}", '&lt;"0[ a,a ]"'),
+        ("{{ (m.content | safe).split(',') | join('a') }}", "0[ a]a0[a ]"),
         ("{{ ['a', m.content] }}", "['a', '0[ a,a ]']"),
     ],
 )

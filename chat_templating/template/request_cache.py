@@ -5,6 +5,8 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from chat_templating.template.control import ControlGuard
+from chat_templating.template.plain import collect_strings
+from chat_templating.template.prefill import field_to_continue
 from chat_templating.template.request import Request
 from chat_templating.template.tools import serialize
 
@@ -15,7 +17,7 @@ _MAX_REQUESTS = 512
 _MAX_BYTES = 1 << 20
 
 
-class Requests:
+class RequestCache:
     """The keys hold the whole content of the tools and variables, so one changed in place is never stale."""
 
     def __init__(
@@ -40,8 +42,10 @@ class Requests:
         sanitize: bool = True,
         now: datetime | None = None,
     ) -> Request:
+        if type(continue_final_message) is not bool:
+            continue_final_message = field_to_continue(continue_final_message)
         of_tools = b"" if tools is None else serialize(tools) if type(tools) is list else None
-        of_variables = serialize(variables) if variables else b""
+        of_variables = "" if not variables else repr(variables) if collect_strings(variables, []) else None
         key = (of_tools, of_variables, add_generation_prompt, continue_final_message, allow_dropped, sanitize)
         may_keep = documents is None and now is None
         if may_keep and (request := self._kept.get(key)):
