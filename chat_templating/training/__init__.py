@@ -1,8 +1,8 @@
 """Data sets to training rows. Importing this loads neither transformers, pyarrow, datasets nor NumPy."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from chat_templating.lazy import load_on_use
 from chat_templating.training.single_chat import read_chat
 from chat_templating.training.trl_support import masks_for_trl
 
@@ -21,9 +21,4 @@ _LOADED_ON_USE = {
     "prepare": "run",
     "read_record": "prepared_file",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _LOADED_ON_USE:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_LOADED_ON_USE[name]}"), name)
+__getattr__ = load_on_use(__name__, _LOADED_ON_USE)

@@ -5,7 +5,6 @@ from datetime import datetime
 from typing import Any
 
 from chat_templating.encoding import codec_for
-from chat_templating.encoding.alignment import encode_with_ranges
 from chat_templating.encoding.batching import Row, cut
 from chat_templating.errors import ChatTemplateError
 from chat_templating.template.masks import check_train_on
@@ -91,7 +90,7 @@ class RowEncoder:
         return [sequence for sequence in sequences if sequence.learned]
 
     def _encode(self, messages: Messages, example: Example, train_on: str) -> Row:
-        """The steps of `apply_chat_template(return_labels=True)`, up to the lists that it would build."""
+        """As `apply_chat_template(return_labels=True)`, without the lists that it would build."""
         arguments = example.arguments
         tools, documents, own = (
             arguments.get("tools"),
@@ -101,10 +100,7 @@ class RowEncoder:
         codec = codec_for(self.tok, None, tools)
         variables = self.variables | own if own else self.variables
         request = codec.request(variables, tools, documents, allow_dropped=self.allow_dropped, now=self.now)
-        rendering = request.trace(messages)
-        ranges = request.learned(rendering, train_on)
-        ids, learned = encode_with_ranges(codec.encoder, rendering.text, rendering.literal, ranges)
-        return Row(rendering.text, ids, [(start, end) for start, end in learned if start < end])
+        return codec.row(request, messages, train_on)
 
     def _fitted(self, sequence: Row) -> TrainingRow:
         if not sequence.learned:
