@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from chat_templating.conversation.parsing.reply_format import reply_format
 from chat_templating.conversation.sequences import decoded
-from chat_templating.conversation.stopping import Reply
+from chat_templating.conversation.stopping import Reply, as_ids
 from chat_templating.encoding import ChatCodec, codec_for
 from chat_templating.errors import ChatTemplateError
 from chat_templating.template.adapt import REASONING_FIELDS
@@ -44,9 +44,19 @@ def parse_response(
         regions = base_parse(response, schema=replies.schema, prefix=_end_of(prefix, tokenizer, codec))
     except (ValueError, TypeError, OverflowError) as error:
         raise ChatTemplateError(f"The reply cannot be parsed: {error}") from error
-    if isinstance(regions, list):
-        return [replies.message(item, tools) for item in regions]
-    return replies.message(regions, tools)
+
+    def read(found: dict[str, Any], reply: Any) -> dict[str, Any]:
+        message = replies.message(found, tools)
+        if not _is_all_reasoning(message):
+            return message
+        text = reply if isinstance(reply, str) else decoded(tokenizer, as_ids(reply, "The reply"))
+        return replies.settled(message, text, tools)
+
+    return list(map(read, regions, response)) if isinstance(regions, list) else read(regions, response)
+
+
+def _is_all_reasoning(message: dict[str, Any]) -> bool:
+    return message.keys() == {"role", "content", "reasoning_content"} and not message["content"]
 
 
 def _end_of(prefix: Any, tokenizer: Any, codec: ChatCodec) -> Any:
@@ -87,7 +97,10 @@ class ReplyReader:
                 if reply.ending or not message.get("tool_calls"):
                     renamed = {_field(name): value for name, value in message.items()}
                     return {"role": "assistant", "content": "", **renamed}
-        return self._replies.message(self._parse(self._replies.compiled, reply), self._tools)
+        message = self._replies.message(self._parse(self._replies.compiled, reply), self._tools)
+        if _is_all_reasoning(message):
+            return self._replies.settled(message, reply.text + reply.ending, self._tools)
+        return message
 
     def feed(self, ids: list[int]) -> Iterator[Piece]:
         """The text that these further ids settle. Markup, and what may yet become markup, is held back."""

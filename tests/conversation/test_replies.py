@@ -338,3 +338,31 @@ def test_the_prefix_may_be_what_apply_chat_template_returned():
     tok = tokenizer_for(template(opens_reasoning=True))
     inputs = tok.apply_chat_template([QUESTION], add_generation_prompt=True, return_tensors="np")
     assert tok.parse_response("Hm.\n</think>\n\nYes", prefix=inputs)["reasoning_content"] == "Hm."
+
+
+_CALL = '<tool_call>\n{"name": "f", "arguments": {}}\n</tool_call>'
+_CALLS = [{"type": "function", "function": {"name": "f", "arguments": {}}}]
+
+
+@pytest.mark.parametrize(
+    ("reply", "fields"),
+    [
+        ("Yes.<|im_end|>", {"content": "Yes."}),
+        (f"Hm.\n{_CALL}<|im_end|>", {"reasoning_content": "Hm.", "tool_calls": _CALLS}),
+        ("Hm.", {"reasoning_content": "Hm."}),
+        (_CALL, {"reasoning_content": _CALL}),
+        (f"{_CALL}\n</think>\n\n<|im_end|>", {"reasoning_content": _CALL}),
+    ],
+)
+def test_a_turn_that_ends_in_the_block_that_the_prompt_opened(reply, fields):
+    tok, expected = tokenizer_for(template(opens_reasoning=True)), {"role": "assistant", "content": "", **fields}
+    chat = tok.start_chat(messages=[QUESTION])
+    prompt, ids = chat.prompt_ids(), encode(tok, reply)
+    assert tok.parse_response(reply, prefix=prompt) == expected
+    assert tok.parse_response([ids, ids], prefix=[prompt, prompt]) == [expected] * 2
+    assert chat.add_reply(ids) == expected
+
+
+def test_reasoning_that_the_model_opened_is_never_its_answer():
+    message = tokenizer_for(template()).parse_response("<think>\nHm.<|im_end|>", prefix="")
+    assert (message["content"], message["reasoning_content"]) == ("", "Hm.")

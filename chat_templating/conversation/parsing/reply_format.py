@@ -69,6 +69,21 @@ class ReplyFormat:
             message["invalid_tool_calls"] = calls.invalid
         return message
 
+    def settled(self, message: dict[str, Any], text: str, tools: Sequence[Any] | None) -> dict[str, Any]:
+        """Read a reply again if its `text` ends the turn within the reasoning, which would hide its answer or calls."""
+        from transformers.utils.chat_parsing import parse_response
+
+        reasoning = self.layout.reasoning
+        if not reasoning or reasoning.closing in text or not any(stop in text for stop in self.layout.stops):
+            return message
+        direct = self.message(parse_response(message["reasoning_content"], self.compiled, prefix=""), tools)
+        if "tool_calls" in direct:
+            thought = direct["content"].strip()
+            return direct | {"content": ""} | ({"reasoning_content": thought} if thought else {})
+        # Some templates open the block in the prompt, yet write a reply that has no reasoning without closing it.
+        is_answer = reasoning.opening not in text and reasoning.closing not in self._prober.after_question(answering())
+        return direct if is_answer else message
+
     def opened_by(self, prompt: str) -> str:
         """The end of a prompt, from the mark after which the reply starts."""
         start = max((prompt.rfind(mark) for mark in (*self.layout.anchors, *self.layout.stops)), default=-1)
