@@ -14,6 +14,7 @@ from chat_templating.conversation import Conversation
 from chat_templating.errors import ChatTemplateError
 from chat_templating.storage.atomic import replacing
 from chat_templating.training import read_chat
+from chat_templating.training.shapes import role_of
 
 HELP = """\
 /system TEXT  set the system message; without TEXT, remove it
@@ -90,7 +91,7 @@ class Session:
 
     def set_system(self, text: str) -> None:
         messages = self._chat.messages
-        replaced = 1 if messages and messages[0].get("role") == "system" else 0
+        replaced = 1 if messages and role_of(messages[0]) == "system" else 0
         messages[:replaced] = [{"role": "system", "content": text}] if text else []
 
     def run(self) -> None:
@@ -98,7 +99,7 @@ class Session:
         if typed:
             _enable_line_editing()
             _note("Type a message, or /help. Ctrl-C stops a reply, Ctrl-D leaves.")
-        if earlier := [message for message in self._chat.messages if message.get("role") != "system"]:
+        if earlier := [message for message in self._chat.messages if role_of(message) != "system"]:
             _note(f"[Resumed after {len(earlier)} messages.]")
         while True:
             try:
@@ -156,7 +157,7 @@ class Session:
 
     def _undo(self) -> None:
         messages = self._chat.messages
-        questions = [index for index, message in enumerate(messages) if message.get("role") == "user"]
+        questions = [index for index, message in enumerate(messages) if role_of(message) == "user"]
         if not questions:
             raise ChatTemplateError("There is no turn to take back.")
         del messages[questions[-1] :]

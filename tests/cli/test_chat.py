@@ -85,6 +85,19 @@ def test_chatting_saving_and_resuming(run_cli, folder, prompts, typing, tmp_path
     assert contents(saved)[5:] == ["Three", "Hello \x1b[2J."]
 
 
+def test_commands_know_the_roles_of_any_resumed_shape(run_cli, folder, prompts, typing, tmp_path):
+    turns = [("System", "Old"), ("human", "One"), ("gpt", "Yes"), ("human", "Two"), ("gpt", "No")]
+    (tmp_path / "chat.json").write_text(json.dumps([{"from": role, "value": text} for role, text in turns]))
+    typing("/undo", "Three")
+    assert run_cli("chat", folder, "--resume", tmp_path / "chat.json", "--system", "New")[0] == 0
+    assert [turn.split("\n")[1] for turn in prompts[0].replace("<|im_end|>", "").split("<|im_start|>")[1:-1]] == [
+        "New",
+        "One",
+        "Yes",
+        "Three",
+    ]
+
+
 def test_ctrl_c_stops_the_reply_and_not_the_chat(run_cli, folder, prompts, typing, tmp_path, monkeypatch):
     stream_pieces = Conversation.stream_pieces
 
