@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from chat_templating.errors import ChatTemplateError, DroppedInputError, LimitError, RefusedError, RenderError
+from chat_templating.errors import ChatTemplateError, LimitError, RefusedError, RenderError
 from chat_templating.storage.copies import DEFAULT, Templates
 
 if TYPE_CHECKING:
@@ -45,6 +45,7 @@ def try_template(source: str, special_tokens: dict[str, str]) -> str:
     """A sample prompt. A template may decline some samples, as many do a system message, but must not crash on any."""
     # The compiler is not imported by those who only read templates.
     from chat_templating.template import ChatTemplate
+    from chat_templating.template.dropped import WAYS_OUT
 
     template = ChatTemplate(source)
     outcomes = [_outcome(template, special_tokens | sample) for sample in _SAMPLES]
@@ -52,15 +53,16 @@ def try_template(source: str, special_tokens: dict[str, str]) -> str:
         raise ChatTemplateError(str(crash))
     if prompt := next((outcome for outcome in outcomes if isinstance(outcome, str)), None):
         return prompt
-    # The last line of that error offers `allow_dropped`, which is no way to store a template.
-    reason = str(outcomes[-1]).rpartition("\n")[0] if isinstance(outcomes[-1], DroppedInputError) else outcomes[-1]
+    # `allow_dropped` is no way to store a template.
+    reason = str(outcomes[-1]).replace(WAYS_OUT, "").rstrip()
     raise ChatTemplateError(f"It renders none of the sample chats. {reason}")
 
 
 def _outcome(template: "ChatTemplate", sample: dict[str, Any]) -> str | ChatTemplateError:
     """The sample's text, or else the mildest error."""
     errors = []
-    for extra in _EXTRAS:
+    # Input that the template never reads is refused before it runs, which would hide a crash.
+    for extra in (extra for extra in _EXTRAS if extra.keys() <= template.variables):
         try:
             return template.render(**extra | sample)
         except LimitError:
