@@ -11,7 +11,7 @@ from chat_templating.contract.chats import PINNED_DATE, Chat, Message
 from chat_templating.encoding import ChatCodec, codec_for, templates_of
 from chat_templating.encoding.registry import encoder_for
 from chat_templating.errors import ChatTemplateError, LimitError
-from chat_templating.storage.copies import DEFAULT, by_name
+from chat_templating.storage.copies import DEFAULT, exactly_by_name
 from chat_templating.template import ChatTemplate, Frame, Rendering
 from chat_templating.template.chat_template import compile_template
 from chat_templating.template.selection import select_template
@@ -31,7 +31,7 @@ class Subject:
             raise ChatTemplateError(
                 f"Expected a tokenizer, as from AutoChatTokenizer.from_pretrained, not a {type(tokenizer).__name__}."
             )
-        templates = by_name(templates_of(tokenizer), "chat_template")
+        templates = exactly_by_name(templates_of(tokenizer), "chat_template")
         name = name or os.fspath(tokenizer.name_or_path) or "the tokenizer"
         return cls(name, templates, dict(tokenizer.special_tokens_map), tokenizer)
 

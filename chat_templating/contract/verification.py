@@ -13,7 +13,7 @@ from chat_templating.contract.schema import Terms
 from chat_templating.contract.subject import Subject
 from chat_templating.contract.visible import shown
 from chat_templating.errors import ChatTemplateError, InvalidTemplateError, LimitError
-from chat_templating.storage.copies import DEFAULT, normalize
+from chat_templating.storage.copies import DEFAULT
 from chat_templating.template.chat_template import compile_template
 
 
@@ -40,7 +40,7 @@ def _agreed_templates(terms: Terms, subject: Subject) -> dict[str, str]:
     named = {name: source for name, source in subject.templates.items() if name != DEFAULT}
     templates = dict(named if terms.named_templates is None else terms.named_templates)
     default = subject.templates.get(DEFAULT) if terms.chat_template_text is None else terms.chat_template_text
-    templates = {name: normalize(source) for name, source in ({DEFAULT: default or ""} | templates).items()}
+    templates = {DEFAULT: default or ""} | templates
     for name, source in templates.items():
         try:
             if source != subject.templates.get(name):

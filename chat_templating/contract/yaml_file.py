@@ -92,7 +92,7 @@ def _validate(document: Any, path: str | os.PathLike[str]) -> Terms:
             "Upgrade chat-templating."
         )
     problems = [f"{key} is outside {ROOT_KEY}; indent or remove it" for key in document if key != ROOT_KEY]
-    if version is not None:
+    if version is not None and not fields.keys().isdisjoint(RECORDED_KEYS):
         problems += [f"{ROOT_KEY}.{key} is missing" for key in RECORDED_KEYS if fields.get(key) is None]
     try:
         terms = Terms.model_validate(fields)

@@ -39,18 +39,22 @@ def normalize(source: str) -> str:
 
 
 def by_name(value: Any, where: str) -> Templates:
+    return {name: normalize(source) for name, source in exactly_by_name(value, where).items()}
+
+
+def exactly_by_name(value: Any, where: str) -> Templates:
     """Templates by name, from any form that transformers accepts: a string, a dict or a list of named ones."""
     if value is None:
         return {}
     if isinstance(value, str):
-        return {DEFAULT: normalize(value)}
+        return {DEFAULT: value}
     if isinstance(value, list | tuple) and all(isinstance(entry, dict) for entry in value):
         value = {
             entry["name"] if isinstance(entry.get("name"), str) else None: entry.get("template") for entry in value
         }
     if not isinstance(value, dict) or not all(isinstance(text, str) for pair in value.items() for text in pair):
         raise ChatTemplateError(f'{where} must be a string, or a list of objects with a "name" and a "template".')
-    return {name: normalize(source) for name, source in value.items()}
+    return dict(value)
 
 
 def as_attribute(templates: Templates) -> str | Templates | None:

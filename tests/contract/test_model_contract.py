@@ -227,3 +227,21 @@ def test_the_pytest_helper(tmp_path):
     assert_contract(VERSION_1)
     with pytest.raises(AssertionError, match=r"(?s)version_1\.yaml does not hold.*token 0"):
         assert_contract(VERSION_1, checkpoint(tmp_path))
+
+
+@pytest.mark.parametrize("source", [SOUND.replace("\\n", "\r\n"), "\ufeff" + SOUND])
+def test_the_template_is_recorded_exactly_as_the_tokenizer_runs_it(tmp_path, source):
+    tok = tokenizer(tmp_path / "model")
+    tok.chat_template = source
+    Contract.from_tokenizer(tok).save(tmp_path / "contract.yaml")
+    contract = Contract.load(tmp_path / "contract.yaml")
+    first = contract.terms.conversations[0]
+    assert contract.terms.chat_template_text == source
+    assert first.ids == tok.apply_chat_template(first.messages)["input_ids"]
+    assert contract.verify(tok).notes == []
+
+
+def test_a_typed_file_may_state_its_version(tmp_path):
+    typed = TYPED.read_text(encoding="utf-8").replace("model_contract:\n", "model_contract:\n  format_version: 1\n")
+    (tmp_path / "contract.yaml").write_text(typed, encoding="utf-8")
+    assert Contract.load(tmp_path / "contract.yaml").terms.format_version == 1
