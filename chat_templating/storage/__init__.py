@@ -1,5 +1,6 @@
 """Reading and writing templates: folders, files, GGUF and the Hub."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from chat_templating.storage.byte_order_mark import loadable
@@ -21,6 +22,7 @@ __all__ = [
     "resolve_commit",
     "save_chat_template",
     "save_with_tokenizer",
+    "upload_with_tokenizer",
 ]
 
 
@@ -33,3 +35,12 @@ def push_chat_template(tok: Any, repo_id: str, create_pr: bool = False, **option
     from chat_templating.storage.push import push_tokenizer_template
 
     return push_tokenizer_template(tok, repo_id, create_pr, **options)
+
+
+def upload_with_tokenizer(
+    tok: Any, base_upload: Callable[..., "CommitInfo"], folder: Any, repo_id: str, *arguments: Any, **options: Any
+) -> "CommitInfo":
+    """Upload a saved tokenizer with transformers' own method, then remove the repo's stale template files."""
+    from chat_templating.storage.push import finish_upload
+
+    return finish_upload(tok, base_upload(folder, repo_id, *arguments, **options), folder, repo_id, options)

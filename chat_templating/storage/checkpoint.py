@@ -39,6 +39,9 @@ class Checkpoint(ABC):
     def named_template_files(self) -> list[str]:
         return [file for file in self.files() if file.startswith(f"{NAMED_FOLDER}/") and file.endswith(".jinja")]
 
+    def template_files(self) -> list[str]:
+        return [file for file in self.files() if file == TEMPLATE_FILE] + self.named_template_files()
+
     def where(self, file: str) -> str:
         return f"{self.name}/{file}"
 

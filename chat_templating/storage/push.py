@@ -1,16 +1,19 @@
 """Committing a template, and nothing else, to a Hub repo."""
 
+import os
 import warnings
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from huggingface_hub import CommitInfo, CommitOperationAdd, CommitOperationDelete
+from huggingface_hub import CommitInfo, CommitOperationAdd, CommitOperationDelete, constants
 from huggingface_hub.errors import HfHubHTTPError
 
 from chat_templating.errors import ChatTemplateError
 from chat_templating.storage.candidate import Candidate, from_tokenizer
 from chat_templating.storage.changes import Changes
-from chat_templating.storage.copies import read_checkpoint
+from chat_templating.storage.checkpoint import TOKENIZER_CONFIG, Folder
+from chat_templating.storage.copies import KEY, Templates, read_checkpoint
 from chat_templating.storage.hooks import LOADED_FROM
 from chat_templating.storage.hub import LOG_IN, HubRepo
 from chat_templating.storage.review import describe
@@ -100,18 +103,46 @@ def push_tokenizer_template(
     loaded_from = getattr(tok, LOADED_FROM, None)
     if create_pr or loaded_from is None or loaded_from[:2] != push.repo.position[:2]:
         return push.send(create_pr, commit_message, commit_description)
-    _refuse_unseen_template(push.repo, loaded_from[2])
+    _refuse_unseen_template(push.repo, loaded_from[2], push.candidate.templates)
     commit = push.send(create_pr, commit_message, commit_description)
     setattr(tok, LOADED_FROM, (*loaded_from[:2], commit.oid))
     return commit
 
 
-def _refuse_unseen_template(repo: HubRepo, loaded_commit: str) -> None:
+def finish_upload(
+    tok: Any, commit: CommitInfo, folder: str | os.PathLike[str], repo_id: str, options: dict[str, Any]
+) -> CommitInfo:
+    """transformers uploads a saved folder and deletes nothing, so older `.jinja` files would win on the next load."""
+    saved = Folder(Path(folder))
+    if not saved.json(TOKENIZER_CONFIG).get(KEY):
+        return commit
+    branch = commit.pr_revision if options.get("create_pr") else options.get("revision")
+    repo = HubRepo(repo_id, commit.oid, token=options.get("token"))
+    repo.require_full_listing()
+    head = commit
+    if stale := sorted(set(repo.template_files()) - set(saved.template_files())):
+        operations = [CommitOperationDelete(file, is_folder=False) for file in stale]
+        with repo.explaining_errors():
+            head = repo.api.create_commit(
+                repo_id,
+                operations,
+                commit_message="Remove stale chat templates",
+                revision=branch,
+                parent_commit=commit.oid,
+            )
+    position = (repo_id, branch or constants.DEFAULT_REVISION)
+    if getattr(tok, LOADED_FROM, ())[:2] == position:
+        setattr(tok, LOADED_FROM, (*position, head.oid))
+    # Only the first commit knows the pull request's address.
+    return commit if options.get("create_pr") else head
+
+
+def _refuse_unseen_template(repo: HubRepo, loaded_commit: str, pushed: Templates) -> None:
     """A tokenizer can be hours old by the time it is pushed, and someone else's new template must survive that."""
     if loaded_commit == repo.commit:
         return
     loaded = read_checkpoint(HubRepo(repo.name, loaded_commit, token=repo.api.token))
-    if loaded.templates != read_checkpoint(repo).templates:
+    if read_checkpoint(repo).templates not in (loaded.templates, pushed):
         raise ChatTemplateError(
             f"Conflict: the template in {repo.name} changed after this tokenizer was loaded from commit "
             f"{loaded_commit[:7]}, so nothing was pushed. Load the tokenizer again, or pass create_pr=True."

@@ -86,3 +86,9 @@ def test_a_malformed_token_is_not_quoted(tok):
     with pytest.raises(ChatTemplateError, match="characters that no token has") as caught:
         tok.push_chat_template(REPO, token="hf_sec\nret")
     assert "hf_sec" not in str(caught.value)
+
+
+def test_the_same_template_from_someone_else_is_no_conflict(repo, tok):
+    repo.commit({"chat_template.jinja": NEW.encode()})
+    tok.push_chat_template(REPO)
+    assert repo.at().changed == ("tokenizer_config.json",)
