@@ -18,6 +18,7 @@ from chat_templating.encoding.padding import pad_training_columns, with_pad_toke
 from chat_templating.encoding.registry import source_for
 from chat_templating.encoding.texts import encode_texts
 from chat_templating.errors import ChatTemplateError, LoadError
+from chat_templating.storage.copies import as_attribute, by_name
 from chat_templating.template.options import merged
 
 if TYPE_CHECKING:
@@ -176,7 +177,8 @@ class ChatTemplateMixin(_Base):
         if any(hasattr(base, name) and (name == "__init__" or not name.startswith("__")) for name in own):
             return super().save_pretrained(*args, **options)
         view = object.__new__(base)
-        vars(view).update(vars(self), save_chat_templates=self.save_chat_templates)
+        hooks = {"save_chat_templates": self.save_chat_templates, "_upload_modified_files": self._upload_modified_files}
+        vars(view).update(vars(self), **hooks)
         return view.save_pretrained(*args, **options)
 
     def save_chat_templates(
@@ -186,12 +188,15 @@ class ChatTemplateMixin(_Base):
             templates_of(self), save_directory, tokenizer_config, filename_prefix, save_jinja_files
         )
 
+    def _upload_modified_files(self, *args: Any, **options: Any) -> Any:
+        return storage.upload_with_tokenizer(self, super()._upload_modified_files, *args, **options)
+
     def pad(self, *args: Any, **options: Any) -> Any:
         """transformers' method. It also pads labels and masks, and EOS pads where there is no pad token."""
         return super(ChatTemplateMixin, with_pad_token(self)).pad(*args, **options)
 
     def _get_padding_truncation_strategies(self, padding: Any = False, *args: Any, **options: Any) -> Any:
-        padded = with_pad_token(self) if padding else self
+        padded: Any = with_pad_token(self) if padding else self
         return super(ChatTemplateMixin, padded)._get_padding_truncation_strategies(padding, *args, **options)
 
     def _pad(self, encoded_inputs: Any, *args: Any, padding_side: str | None = None, **options: Any) -> Any:
@@ -201,7 +206,7 @@ class ChatTemplateMixin(_Base):
         return row
 
     def _encode_plus(self, text: Any, text_pair: Any = None, **options: Any) -> Any:
-        padded = with_pad_token(self) if options.get("padding_strategy", "do_not_pad") != "do_not_pad" else self
+        padded: Any = with_pad_token(self) if options.get("padding_strategy", "do_not_pad") != "do_not_pad" else self
         return encode_texts(
             self, super(ChatTemplateMixin, padded)._encode_plus, text, {"text_pair": text_pair, **options}
         )
@@ -233,7 +238,10 @@ def wrap(tokenizer: Any, allow_dropped: bool | None = None) -> Any:
             f"wrap takes a transformers tokenizer, not a {type(tokenizer).__name__}. "
             "For a name or a folder, use AutoChatTokenizer.from_pretrained."
         )
-    return _add_mixin(copy.deepcopy(tokenizer), allow_dropped)
+    wrapped = _add_mixin(copy.deepcopy(tokenizer), allow_dropped)
+    # transformers keeps a file's byte-order mark, which would open every prompt.
+    wrapped.chat_template = as_attribute(by_name(wrapped.chat_template, "chat_template"))
+    return wrapped
 
 
 def _load(load: Any, name_or_path: Any, inputs: tuple[Any, ...], allow_dropped: bool, options: dict[str, Any]) -> Any:

@@ -311,3 +311,9 @@ def test_bad_arguments(options):
 
 def test_every_argument_is_known_to_the_spelling_check():
     assert set(inspect.signature(wrapped().apply_chat_template).parameters) - {"kwargs"} <= set(ARGUMENTS)
+
+
+def test_wrap_drops_a_byte_order_mark():
+    base = copy.deepcopy(reference())
+    base.chat_template = "\ufeff" + PLAIN
+    assert wrap(base).apply_chat_template([ASK], tokenize=False) == "<user>Name a knot.</end>"

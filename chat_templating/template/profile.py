@@ -49,7 +49,7 @@ class Profile:
 
     def _find_plain_chat(self) -> bool:
         """Look for the least that the template needs to write a question."""
-        needs = ((None, None), ([], None), (None, []), ([], []), ([probes.TOOL], [probes.DOCUMENT]))
+        needs: tuple[Any, ...] = ((None, None), ([], None), (None, []), ([], []), ([probes.TOOL], [probes.DOCUMENT]))
         for has_system, (tools, documents), as_parts in product((False, True), needs, (False, True)):
             content = [text_part(QUESTION)] if as_parts else QUESTION
             self._variables |= {"tools": tools, "documents": documents}
