@@ -88,6 +88,28 @@ def test_a_malformed_token_is_not_quoted(tok):
     assert "hf_sec" not in str(caught.value)
 
 
+@pytest.mark.parametrize("upload", ["commit", "pull request", "save_pretrained"])
+def test_uploading_the_whole_tokenizer_removes_stale_templates(repo, tok, tmp_path, upload):
+    repo.commit({"additional_chat_templates/tool_use.jinja": TOOL_USE.encode(), "notes.jinja": b"Mine"})
+    revision = "main"
+    if upload == "save_pretrained":
+        tok.save_pretrained(tmp_path / "saved", push_to_hub=True, repo_id=REPO)
+    elif upload == "commit":
+        assert tok.push_to_hub(REPO).oid == repo.at().sha
+    else:
+        revision = tok.push_to_hub(REPO, create_pr=True).pr_revision
+        assert plain(REPO).chat_template == {"default": OLD, "tool_use": TOOL_USE}
+    assert plain(REPO, revision=revision).chat_template == NEW
+    assert "notes.jinja" in repo.at(revision).files
+
+
+def test_a_tokenizers_own_upload_is_no_conflict(repo, tok):
+    tok.push_to_hub(REPO)
+    tok.chat_template = TOOL_USE
+    tok.push_chat_template(REPO)
+    assert plain(REPO).chat_template == TOOL_USE
+
+
 def test_the_same_template_from_someone_else_is_no_conflict(repo, tok):
     repo.commit({"chat_template.jinja": NEW.encode()})
     tok.push_chat_template(REPO)
