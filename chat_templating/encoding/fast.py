@@ -43,9 +43,8 @@ def build_fast_encoder(backend: Tokenizer, added: AddedTokens, reference: Tokeni
         tokenizer = fastokens.Tokenizer.from_json_str(backend.to_str())
     except Exception:  # Both libraries raise the bare class for a step that they cannot write or read.
         return None
-    if backend.pre_tokenizer is None:
-        # Without words there is no cache of words, so system prompts and history are worth keeping whole.
-        tokenizer.enable_segment_cache(_SEGMENT_CACHE_BYTES)
+    # System prompts, tools and history recur.
+    tokenizer.enable_segment_cache(_SEGMENT_CACHE_BYTES)
     encoder = FastEncoder(tokenizer, added, first_space)
     return encoder if all(_agrees(encoder, reference, sample) for sample in _samples(added)) else None
 

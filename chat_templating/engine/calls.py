@@ -13,7 +13,7 @@ from markupsafe import Markup
 from chat_templating.engine import objects, traced
 from chat_templating.engine.carry import carry
 from chat_templating.engine.costs import check_bits, check_cost
-from chat_templating.engine.jsontext import FrozenDict, to_json_with
+from chat_templating.engine.jsontext import FrozenDict, JsonWriter
 from chat_templating.engine.limits import BASE_SIZE, ITEM_SIZE
 from chat_templating.engine.operators import apply, items_of, text
 from chat_templating.engine.run import Run
@@ -163,13 +163,13 @@ def keep_identity(run: Run, subject: str, pieces: list[str]) -> list[str]:
     return pieces
 
 
-def tojson(run: Run, value: Any, options: tuple[Any, ...]) -> str:
+def tojson(run: Run, value: Any, write: JsonWriter) -> str:
     """`value | tojson`, which is common enough to skip the general path."""
-    result = to_json_with(value, options)
+    result = write(value)
     if len(result) > BASE_SIZE:
         run.allow(len(result))
     if run.tracing and type(value) is not FrozenDict:
-        result = carry(result, functools.partial(to_json_with, options=options), (value,), {})
+        result = carry(result, write, (value,), {})
     run.derivations.append((result, (value,)))
     return result
 

@@ -6,7 +6,7 @@ from jinja2 import TemplateAssertionError, nodes
 
 from chat_templating.engine.calls import RECASES
 from chat_templating.engine.expressions import Code, ExpressionCompiler, is_namespace_call
-from chat_templating.engine.jsontext import JSON_OPTIONS
+from chat_templating.engine.jsontext import JsonWriter, json_writer
 from chat_templating.engine.sandbox import SANDBOX
 from chat_templating.engine.writer import Scope
 
@@ -32,14 +32,15 @@ def _is_short_text(node: nodes.Node) -> bool:
     return isinstance(node, nodes.Const) and isinstance(node.value, str) and len(node.value) <= _SHORT
 
 
-def _constant_json_options(node: nodes.Filter) -> tuple[Any, ...] | None:
-    """The arguments of `tojson`, if they are constants that cannot make its result much larger."""
-    given = {str(keyword.key): keyword.value for keyword in node.kwargs}
-    if node.args or node.dyn_args or node.dyn_kwargs or not given.keys() <= {"ensure_ascii", "indent", "sort_keys"}:
+def _constant_json_writer(node: nodes.Filter) -> JsonWriter | None:
+    """For a `tojson` whose arguments are constants that cannot make its result much larger."""
+    given = {str(keyword.key): getattr(keyword.value, "value", keyword) for keyword in node.kwargs}
+    indent = given.pop("indent", None)
+    if node.args or node.dyn_args or node.dyn_kwargs or not given.keys() <= {"ensure_ascii", "sort_keys"}:
         return None
-    if not all(isinstance(value, nodes.Const) and value.value in (None, *range(9)) for value in given.values()):
+    if not all(type(flag) is bool for flag in given.values()):
         return None
-    return tuple(given[name].as_const() if name in given else default for name, default in JSON_OPTIONS.items())
+    return json_writer(indent=indent, **given) if indent is None or (type(indent) is int and 0 < indent <= 8) else None
 
 
 class InvocationCompiler(ExpressionCompiler):
@@ -63,7 +64,8 @@ class InvocationCompiler(ExpressionCompiler):
             return Code(_TESTS[node.name].format(subject), bool)
         subject = self.source(node.node, scope)
         if _is_simple_call(node) and not node.args and node.name in ("iterable", "sequence"):
-            return Code(f"{self.writer.constant(SANDBOX.tests[node.name])}({subject})", bool)
+            (first, held), test = self.hold(subject), self.writer.constant(SANDBOX.tests[node.name])
+            return Code(f"(type({first}) is str or {test}({held}))", bool)
         name = self.writer.constant(node.name)
         return self.step(Code(f"apply_test(run, {name}, {self.arguments(node, scope, subject)})"))
 
@@ -83,8 +85,8 @@ class InvocationCompiler(ExpressionCompiler):
         return self.step(Code(f"apply_filter(run, {name}, {self.arguments(node, scope, subject)}, {scope.autoescape})"))
 
     def _common_filter(self, node: nodes.Filter, subject: str, name: str, scope: Scope) -> Code | None:
-        if node.name == "tojson" and (options := _constant_json_options(node)) is not None:
-            return self.step(Code(f"tojson(run, {subject}, {self.writer.constant(options)})", str))
+        if node.name == "tojson" and (write := _constant_json_writer(node)):
+            return self.step(Code(f"tojson(run, {subject}, {self.writer.constant(write)})", str))
         if not _is_simple_call(node):
             return None
         if node.name in ("default", "d"):

@@ -30,9 +30,9 @@ class Allowance(NamedTuple):
     seconds: float
 
 
-def allowance_for(variables: dict[str, Any]) -> Allowance:
-    input_size = size_of(variables, float("inf"))
-    longest = max((len(value) for value in variables.values() if isinstance(value, list)), default=0)
+def allowance_for(values: list[Any]) -> Allowance:
+    input_size = size_of(values, float("inf"))
+    longest = max((len(value) for value in values if isinstance(value, list)), default=0)
     return Allowance(
         input_size,
         BASE_SIZE + SIZE_PER_INPUT_CHARACTER * input_size,

@@ -65,7 +65,7 @@ class Program:
             _check_size(tree)
             StatementCompiler(writer, tree)
             with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
-                code = compile("\n".join(writer.lines), _FILENAME, "exec")
+                code = compile(writer.source(), _FILENAME, "exec")
         except TemplateSyntaxError as error:
             raise InvalidTemplateError(f"The template is broken: {error.message}{self._at(error.lineno)}") from None
         except LimitError as error:
@@ -78,13 +78,26 @@ class Program:
         exec(code, namespace)
         self._render = namespace["render"]
         self._template_lines = writer.template_lines
-        self.variables = frozenset(writer.names_read)
+        self.variables = frozenset(writer.inputs)
+        self._names = list(writer.inputs)
+        self._defaults = [SANDBOX.globals.get(name, Undefined(name=name)) for name in self._names]
         self.constants = Constants(tree)
 
     def run(self, variables: dict[str, Any], tracing: bool = False, now: datetime | None = None) -> Run:
         """Render. `variables` hold plain data only; with `tracing`, the origins of `Traced` strings are followed."""
+        return self.run_bound(self.bind(variables), tracing, now)
+
+    def bind(self, variables: dict[str, Any]) -> list[Any]:
+        """A value for each name that the template reads. Callers who change few variables keep this."""
+        return list(map(variables.get, self._names, self._defaults))
+
+    def position_of(self, name: str) -> int | None:
+        """Where `bind` puts a variable, if the template reads it."""
+        return self._names.index(name) if name in self.variables else None
+
+    def run_bound(self, values: list[Any], tracing: bool, now: datetime | None) -> Run:
         run = Run()
-        run.variables = variables
+        run.values = values
         run.tracing = tracing
         run.now = now
         run.deadline = monotonic() + CHECK_INTERVAL
@@ -92,7 +105,7 @@ class Program:
         run.out = out
         run.derivations = []
         try:
-            self._render(run, variables, out)
+            self._render(run, values, out)
             run.text = run.concatenate(out)
         except Exception as error:
             out.clear()

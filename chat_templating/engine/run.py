@@ -17,7 +17,7 @@ _FEW_PIECES = 32
 class Run:
     """Made by `Program.run`, which fills in the annotated attributes: a constructor would cost every call."""
 
-    variables: dict[str, Any]
+    values: list[Any]
     tracing: bool
     now: datetime | None
     deadline: float
@@ -39,7 +39,7 @@ class Run:
     @property
     def allowance(self) -> limits.Allowance:
         if self._allowance is None:
-            self._allowance = limits.allowance_for(self.variables)
+            self._allowance = limits.allowance_for(self.values)
         return self._allowance
 
     def check_time(self) -> None:

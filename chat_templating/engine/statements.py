@@ -39,7 +39,8 @@ class StatementCompiler:
         self.expressions = InvocationCompiler(writer, tree)
         self.root = Scope(Symbols())
         self.root.symbols.analyze_node(tree)
-        with writer.block("def render(run, variables, out)"):
+        with writer.block("def render(run, values, out)"):
+            writer.line("pass")
             writer.enter(self.root)
             self.compile(tree.body, self.root)
 

@@ -13,8 +13,6 @@ from typing import Any
 from jinja2 import Undefined, nodes
 from jinja2.idtracking import VAR_LOAD_ALIAS, VAR_LOAD_RESOLVE, VAR_LOAD_UNDEFINED, Symbols
 
-from chat_templating.engine.sandbox import SANDBOX
-
 # Joining stops here, so that compiling stays linear.
 _LONG_TEXT = 1000
 
@@ -42,7 +40,8 @@ class Writer:
         self.lines: list[str] = []
         self.template_lines: list[int] = []
         self.constants: dict[str, Any] = {}
-        self.names_read: set[str] = set()
+        # Each name that the template takes from its caller, and the local that holds what was given.
+        self.inputs: dict[str, str] = {}
         self.template_line = 1
         self._indent = 0
         self._last_output: tuple[int, int, list[str]] = (-1, 0, [])
@@ -103,13 +102,16 @@ class Writer:
         for name, reference in scope.symbols.refs.items():
             action, source = scope.symbols.loads[reference]
             if action == VAR_LOAD_RESOLVE:
-                self.names_read.add(name)
-                default = self.constant(SANDBOX.globals.get(name, Undefined(name=name)))
-                self.line(f"{self._local(reference)} = variables.get({self.constant(name)}, {default})")
+                given = self.inputs.setdefault(name, f"a{len(self.inputs)}")
+                self.line(f"{self._local(reference)} = {given}")
             elif action == VAR_LOAD_ALIAS:
                 self.line(f"{self._local(reference)} = {self._local(source)}")
             elif action == VAR_LOAD_UNDEFINED:
                 self.line(f"{self._local(reference)} = {self.constant(Undefined(name=name))}")
+
+    def source(self) -> str:
+        """The second line takes the caller's values apart, and can be written only now."""
+        return "\n".join([self.lines[0], f" [{', '.join(self.inputs.values())}] = values", *self.lines[2:]])
 
     def _local(self, reference: str) -> str:
         return self._variables.setdefault(reference, f"v{len(self._variables)}")

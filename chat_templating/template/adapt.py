@@ -161,7 +161,8 @@ class Chat:
 
     def _adapt_reasoning(self, message: Message) -> None:
         """Give the reasoning each name that templates read, as transformers does."""
-        given = {name: plain_with_strings(message[name], self.others) for name in REASONING_FIELDS if name in message}
+        strings: list[str] = []
+        given = {name: plain_with_strings(message[name], strings) for name in REASONING_FIELDS if name in message}
         values = [value for value in given.values() if value]
         reasoning = values[0] if values else next(iter(given.values()))
         for field in REASONING_FIELDS:
@@ -170,6 +171,9 @@ class Chat:
         if values and len(self.messages) == len(self._given) - 1:
             is_provable = type(reasoning) is str and len(reasoning) >= _SHORT and values.count(reasoning) == len(values)
             self.needed.append(reasoning if is_provable else _UNPROVABLE)
+            if is_provable:
+                return
+        self.others += strings
 
     def _supply_content(self, message: Message, role: str, given: Mapping[str, Any]) -> None:
         """Null or missing content is no text, unless the text seems to be under another name."""

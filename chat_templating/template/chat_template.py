@@ -35,6 +35,7 @@ class ChatTemplate:
         # The names that the template reads, and its constant strings.
         self.variables = self.program.variables
         self.literals = frozenset(self.program.constants.literals)
+        self.messages_position = self.program.position_of("messages")
         self._remembered: dict[Any, Any] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -23,7 +23,7 @@ def continue_plainly(request: "Request", chat: Chat) -> str | None:
     if may_open_a_block(text):
         return None
     final = Prefill.of(chat.messages, "content").extended
-    run = request.run([*chat.messages[:-1], final], request.variables.copy(), False)
+    run = request.run([*chat.messages[:-1], final])
     while run.out and run.out[-1] is not final["content"]:
         run.out.pop()
     if not run.out or not proves_written(run, chat.needed[:-1], request.extras.needed):

@@ -32,7 +32,7 @@ def _tokens_or_cut_off_starts(tokens: Iterable[str]) -> str:
     """A pattern for any token, and for the start of one at the end of a text, where the next text can complete it."""
     heads = {token[:_SCREENED_LENGTH] for token in tokens}
     starts = {head[:length] for head in heads for length in range(1, len(head))}
-    return rf"{any_of(heads)}|(?:{any_of(starts)})\s*+(?:\0|\Z)"
+    return rf"{any_of(heads)}|(?:{any_of(starts)})\s*+\Z"
 
 
 def _completions(tokens: Iterable[str], literals: Collection[str]) -> set[str]:
@@ -57,7 +57,7 @@ class ControlGuard:
             for initial in {token[0] for token in screened}
         }
         words = _completions(tokens, literals)
-        self._completes = re.compile(rf"\0\s*(?:{any_of(words)})(?![^\W_])").search if words else None
+        self._completes = re.compile(rf"\0(?:{any_of(words)})(?![^\W_])").search if words else None
         self._pattern: re.Pattern[str] | None = None
 
     def suspects(self, texts: Iterable[Any], rewritten: bool) -> bool:
@@ -69,8 +69,7 @@ class ControlGuard:
                     return True
         if self._completes is None:
             return False
-        # The start of each text is enough, unless it is several joined with NUL.
-        starts = [text if "\0" in text else text[:256] for text in texts if isinstance(text, str)]
+        starts = [text.lstrip()[: _SCREENED_LENGTH + 1] for text in texts if isinstance(text, str)]
         return self._completes("\0" + "\0".join(starts)) is not None
 
     def may_concern(self, text: str) -> bool:

@@ -15,17 +15,24 @@ from chat_templating.template.tools import function_of
 def proves_written(run: Run, needed: list[Any], extras: list[Any]) -> bool:
     """`needed` is from the messages, and `extras` are tools and documents, which have a place of their own."""
     # Most templates write each thing in order, as it is or one step removed.
-    steps = run.derivations
-    made_of = {id(sources[0]): made for made, sources in steps if sources} if steps else None
-    for values in (needed, extras) if extras else (needed,):
-        pieces = iter(run.out)
-        for value in values:
-            made = made_of.get(id(value), value) if made_of else value
-            for piece in pieces:
-                if piece is value or (piece is made and has_identity(made)):
-                    break
-            else:
-                return _proves_in_any_order(run, needed + extras)
+    forms: Iterable[Any] = needed
+    extra_forms: Iterable[Any] = extras
+    if run.derivations:
+        made_of = {id(sources[0]): made for made, sources in run.derivations if sources and len(made) > 1}.get
+        forms, extra_forms = map(made_of, map(id, needed), needed), map(made_of, map(id, extras), extras)
+    if _in_order(forms, run.out) and (not extras or _in_order(extra_forms, run.out)):
+        return True
+    return _proves_in_any_order(run, needed + extras)
+
+
+def _in_order(values: Iterable[Any], out: list[str]) -> bool:
+    pieces = iter(out)
+    for value in values:
+        for piece in pieces:
+            if piece is value:
+                break
+        else:
+            return False
     return True
 
 

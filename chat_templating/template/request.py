@@ -90,6 +90,8 @@ class Request:
         self.extras = Extras(tools, serialized_tools, documents, self.options, self.profile, guard)
         self.variables = self.extras.variables
         self.variables["add_generation_prompt"] = add_generation_prompt
+        self._program = template.program
+        self._values = self._program.bind(self.variables)
 
     def allowing_drops(self) -> "Request":
         lenient = copy(self)
@@ -106,7 +108,7 @@ class Request:
             conversation = messages_of(conversation)
         chat = Chat(conversation, self.profile, self.allow_dropped)
         if not self.prefill:
-            run = self.run(chat.messages, self.variables.copy(), False)
+            run = self.run(chat.messages)
             is_whole = proves_written(run, chat.needed, self.extras.needed)
             # Text that is not proved whole may have been cut and joined again, into a token.
             if (is_whole or self.allow_dropped) and not self.is_suspect(chat, run.rewrote or not is_whole):
@@ -145,15 +147,18 @@ class Request:
         return guard is not None and (
             guard.suspects(chat.needed, rewritten)
             or chat.has_invented_role
-            or (bool(chat.others) and guard.suspects(["\0".join(chat.others)], rewritten))
+            or (bool(chat.others) and guard.suspects(chat.others, rewritten))
             or self.extras.is_suspect
             or (rewritten and guard.suspects(self.extras.texts, True))
         )
 
-    def run(self, messages: list[Message], variables: dict[str, Any], tracing: bool) -> Run:
-        variables["messages"] = messages
+    def run(self, messages: list[Message], traced_variables: dict[str, Any] | None = None) -> Run:
+        """A plain run, or with `traced_variables` a traced one."""
+        values = self._values.copy() if traced_variables is None else self._program.bind(traced_variables)
+        if (position := self.template.messages_position) is not None:
+            values[position] = messages
         try:
-            return self.template.program.run(variables, tracing, self.now)
+            return self._program.run_bound(values, traced_variables is not None, self.now)
         except RenderError as error:
             raise self._blame(error, messages) from None
 

@@ -45,7 +45,7 @@ def _spans(
     copies = [tracer.message(index, message) for index, message in enumerate(messages)]
     for name in request.extras.to_trace if with_extras else ():
         variables[name] = tracer.value(variables[name], None, name)
-    run = request.run(copies, variables, True)
+    run = request.run(copies, variables)
     return Rendering.of(run, messages), run, tracer.origins
 
 
