@@ -34,6 +34,8 @@ MARKED = (
     "{% for m in messages %}<|{{ m.role }}|>\n{% if m.role == 'assistant' %}{% generation %}{{ m.content + eos_token }}"
     "{% endgeneration %}{% else %}{{ m.content + eos_token }}{% endif %}{% endfor %}"
 )
+# As on a server, the threads are there before the requests.
+_POOL = ThreadPoolExecutor(8)
 Row = dict[str, Any]
 Call = Callable[[Any, Any], Any]
 
@@ -73,8 +75,12 @@ def usable(tokenizers: tuple[Any, Any], rows: list[Row], **options: Any) -> list
 
 
 def speed_up(tokenizers: tuple[Any, Any], call: Call, inputs: list[Any]) -> float:
-    ours, theirs = (microseconds_each(lambda item, t=t: call(t, item), inputs) for t in tokenizers)
-    return theirs / ours
+    """The median over three parts of the inputs, so that one stall of the machine does not decide."""
+    ratios = []
+    for part in filter(None, (inputs[at::3] for at in range(3))):
+        ours, theirs = (microseconds_each(lambda item, t=t: call(t, item), part) for t in tokenizers)
+        ratios.append(theirs / ours)
+    return median(ratios)
 
 
 def _asking(rows: list[Row]) -> list[Row]:
@@ -92,12 +98,8 @@ def _batches(rows: list[Row]) -> list[Row]:
 
 
 def _in_threads(tokenizer: Any, rows: list[Row]) -> None:
-    with ThreadPoolExecutor(8) as pool:
-        list(
-            pool.map(
-                lambda share: [single()(tokenizer, row) and None for row in share], [rows[at::8] for at in range(8)]
-            )
-        )
+    shares = [rows[at::8] for at in range(8)]
+    list(_POOL.map(lambda share: [single()(tokenizer, row) and None for row in share], shares))
 
 
 def _via_text(tokenizer: Any, row: Row) -> Any:
@@ -119,15 +121,14 @@ def measure_options(name: str) -> dict[str, float]:
         "masks": (single(chat_template=MARKED, return_assistant_tokens_mask=True), list),
         "control token in a message": (single(), lambda rows: _with_control_token(rows, pair[0].eos_token)),
         "text, then `tok(text)`": (_via_text, list),
-        "8 threads": (_in_threads, lambda rows: [rows]),
+        "8 threads": (_in_threads, lambda rows: [rows[at::3] for at in range(3)]),
     }
     results = {}
     for at, (path, (call, inputs_of)) in enumerate(paths.items()):
         # Each path gets chats of its own.
         rows = chats[at :: len(paths)]
-        call(pair[0], inputs_of(rows[:1])[0])
-        call(pair[1], inputs_of(rows[:1])[0])
-        results[path] = speed_up(pair, call, inputs_of(rows[1:]))
+        speed_up(pair, call, inputs_of(rows[:32]))
+        results[path] = speed_up(pair, call, inputs_of(rows[32:]))
     return results
 
 
@@ -158,7 +159,8 @@ def measure_templates() -> dict[str, dict[str, float]]:
             rows = usable(pair, all_rows[at % 10 :: 10], chat_template=source)
             for output in ("ids", "text") if len(rows) >= 10 else ():
                 call = single(chat_template=source, tokenize=output == "ids")
-                results.setdefault(f"{file} to {output}", {})[path.stem] = speed_up(pair, call, rows)
+                speed_up(pair, call, rows[:2])
+                results.setdefault(f"{file} to {output}", {})[path.stem] = speed_up(pair, call, rows[2:])
     return results
 
 

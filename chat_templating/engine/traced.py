@@ -154,7 +154,7 @@ def stretches_of(pieces: Iterable[str]) -> list[Stretch]:
     stretches: list[Stretch] = []
     plain = 0
     for piece in pieces:
-        if type(piece) in TRACED_TYPES:
+        if type(piece) is not str and type(piece) in TRACED_TYPES:
             if plain:
                 stretches.append((plain, None, 0, 0, 0))
                 plain = 0

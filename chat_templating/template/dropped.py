@@ -36,7 +36,7 @@ class DropFinder:
 
     def find(self, rendering: Rendering, origins: list[Origin], variables: dict[str, Any]) -> Iterator[Loss]:
         """Each string that should be in the prompt, with the first text of it that is not."""
-        whole = {span.origin for span in rendering.spans if span.last - span.first == len(span.origin.text)}
+        whole = {origin for _, _, origin, first, last in rendering.spans if last - first == len(origin.text)}
         if len(whole) == len(origins):
             return
         suspects = [origin for origin in origins if origin not in whole and _matters(origin, rendering, variables)]
@@ -121,7 +121,7 @@ def _gaps(text: str, covered: list[Range]) -> Iterator[str]:
 def silent_messages(rendering: Rendering, origins: list[Origin]) -> list[int]:
     """The messages that have no text to lose and left no trace: only a stand-in can show if they were written."""
     heard = {span.origin.message for span in rendering.spans}
-    if len(heard - {None}) == len(rendering.messages):
+    if len(heard) - (None in heard) == len(rendering.messages):
         return []
     heard.update(
         origin.message

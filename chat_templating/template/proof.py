@@ -15,12 +15,12 @@ from chat_templating.template.tools import function_of
 def proves_written(run: Run, needed: list[Any], extras: list[Any]) -> bool:
     """`needed` is from the messages, and `extras` are tools and documents, which have a place of their own."""
     # Most templates write each thing in order, as it is or one step removed.
-    forms: Iterable[Any] = needed
-    extra_forms: Iterable[Any] = extras
-    if run.derivations:
-        made_of = {id(sources[0]): made for made, sources in run.derivations if sources and len(made) > 1}.get
-        forms, extra_forms = map(made_of, map(id, needed), needed), map(made_of, map(id, extras), extras)
-    if _in_order(forms, run.out) and (not extras or _in_order(extra_forms, run.out)):
+    if not run.derivations and not extras:
+        return _in_order(needed, run.out) or _proves_in_any_order(run, needed)
+    made_of = {id(sources[0]): made for made, sources in run.derivations if sources and len(made) > 1}.get
+    if _in_order(map(made_of, map(id, needed), needed), run.out) and (
+        not extras or _in_order(map(made_of, map(id, extras), extras), run.out)
+    ):
         return True
     return _proves_in_any_order(run, needed + extras)
 

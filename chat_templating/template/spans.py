@@ -85,9 +85,10 @@ class Tracer:
 
     def message(self, index: int, message: Message) -> Message:
         copy = message.copy()
+        if len(message) == 2 and message["role"] in STANDARD_ROLES and isinstance(text := message.get("content"), str):
+            copy["content"] = self.value(text, index, "content")
+            return copy
         for field, value in message.items():
-            if field == "role" and value in STANDARD_ROLES:
-                continue
             if field in REASONING_FIELDS:
                 same = (name for name in REASONING_FIELDS if message.get(name) is value and copy[name] is not value)
                 twin = next(same, None)

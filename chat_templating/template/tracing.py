@@ -33,7 +33,7 @@ def trace(
     losses = list(request.template.drop_finder.find(rendering, origins, variables))
     if silent := silent_messages(rendering, origins):
         losses += _unwritten(request, messages, variables, silent)
-    if any(origin.keys and origin.field == "content" for origin in origins):
+    if len(origins) > len(messages) and any(origin.keys and origin.field == "content" for origin in origins):
         losses += _unseen_media(request, messages, variables, run.text)
     return rendering, losses
 

@@ -24,6 +24,7 @@ class PreparedWriter:
 
     def __init__(self, path: Path, record: dict[str, Any]) -> None:
         self._path, self._metadata = path, {METADATA_KEY: json.dumps(record, default=str)}
+        self._parquet = import_extra("pyarrow.parquet", "data")
         self._file: Any = None
         self._waiting: list[Any] = []
         self._waiting_values = 0
@@ -43,8 +44,9 @@ class PreparedWriter:
             return
         table = import_extra("pyarrow", "data").Table.from_batches(self._waiting)
         if self._file is None:
-            parquet = import_extra("pyarrow.parquet", "data")
-            self._file = parquet.ParquetWriter(self._path, table.schema, compression="zstd", write_statistics=False)
+            self._file = self._parquet.ParquetWriter(
+                self._path, table.schema, compression="zstd", write_statistics=False, write_batch_size=2**16
+            )
         self._file.write_table(table)
         self._waiting, self._waiting_values = [], 0
 

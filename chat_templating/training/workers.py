@@ -34,13 +34,13 @@ def encode_here(encoder: RowEncoder, batches: Iterator[Batch], workers: int) -> 
     """Each batch with its result. Only a few batches per worker are in flight, so memory stays flat."""
     first = list(islice(batches, _FEWEST_BATCHES_TO_SHARE))
     batches = chain(first, batches)
-    if len(first) == _FEWEST_BATCHES_TO_SHARE:
-        warm_up(encoder)
-        if workers > 1 and not multiprocessing.current_process().daemon:
-            yield from _encode_in_pool(encoder, batches, workers)
-            return
-    for batch in batches:
-        yield batch, encode_batch(encoder, batch)
+    is_large = len(first) == _FEWEST_BATCHES_TO_SHARE
+    if is_large:
+        # It takes a second and leaves the other cores idle, so the caller goes on with its own set-up.
+        threading.Thread(target=codec_for(encoder.tok).encoder.warm_up).start()
+    if is_large and workers > 1 and not multiprocessing.current_process().daemon:
+        return _encode_in_pool(encoder, batches, workers)
+    return ((batch, encode_batch(encoder, batch)) for batch in batches)
 
 
 def warm_up(encoder: RowEncoder) -> None:
@@ -48,6 +48,7 @@ def warm_up(encoder: RowEncoder) -> None:
 
 
 def _encode_in_pool(encoder: RowEncoder, batches: Iterator[Batch], workers: int) -> Results:
+    warm_up(encoder)
     # A forked worker starts with transformers imported and shares the vocabulary's memory.
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     pool = ProcessPoolExecutor(workers, context, _start_worker, (encoder,))
