@@ -13,7 +13,7 @@ _SAMPLES = (
     "\nÉ e\u0301 ﬁ Ａ ½ İ ß 你好，世界 こんにちは 안녕 नमस्ते مرحبا 🌊👩\u200d🔬 \u00a0\u2003▁x",
 )
 _SAMPLED_TOKENS = 64
-_SEGMENT_CACHE_BYTES = 16 << 20
+_SEGMENT_CACHE_BYTES = 4 << 20
 
 
 class FastEncoder:

@@ -45,7 +45,7 @@ class PreparedWriter:
         table = import_extra("pyarrow", "data").Table.from_batches(self._waiting)
         if self._file is None:
             self._file = self._parquet.ParquetWriter(
-                self._path, table.schema, compression="zstd", write_statistics=False, write_batch_size=2**16
+                self._path, table.schema, write_statistics=False, write_batch_size=2**16
             )
         self._file.write_table(table)
         self._waiting, self._waiting_values = [], 0
