@@ -98,9 +98,8 @@ class ChatTemplate:
         """For a template that writes nothing unless it is given some variable of its own."""
         return self._remember(("profile", repr(variables)), lambda: Profile(self.program, variables))
 
-    def frame_under(self, variables: dict[str, Any], guard: ControlGuard | None) -> Frame:
+    def frame_under(self, profile: Profile, variables: dict[str, Any], guard: ControlGuard | None) -> Frame:
         def learn() -> Frame:
-            profile = self.profile if self.profile.works else self.profile_under(variables)
             written = "\0".join(self.literals)
             return Frame(profile, variables, [token for token in (guard.tokens if guard else ()) if token in written])
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
+from chat_templating.template.adapt import REASONING_FIELDS
 from chat_templating.template.markers import Units, common_start
 from chat_templating.template.plain import MEDIA
 from chat_templating.template.probes import (
@@ -92,7 +93,7 @@ class Frame:
 
     @cached_property
     def _reasoned(self) -> str:
-        thinking = dict.fromkeys(("reasoning_content", "thinking", "reasoning"), THOUGHT)
+        thinking = dict.fromkeys(REASONING_FIELDS, THOUGHT)
         return self._render([self._question, self._exchange[1] | thinking])
 
     @cached_property

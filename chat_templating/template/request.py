@@ -100,7 +100,7 @@ class Request:
 
     @cached_property
     def frame(self) -> Frame:
-        return self.template.frame_under(self.options, self.guard)
+        return self.template.frame_under(self.profile, self.options, self.guard)
 
     def text(self, conversation: Any) -> str:
         """A `PromptText` if it has control tokens to keep as text, and else a plain string."""
@@ -138,7 +138,7 @@ class Request:
         return rendering
 
     def learned(self, rendering: Rendering, train_on: str) -> list[Range]:
-        marked = self.template.program.constants.has_generation_blocks
+        marked = self._program.constants.has_generation_blocks
         return learned_ranges(rendering, self.frame, train_on, marked, bool(self.prefill))
 
     def is_suspect(self, chat: Chat, rewritten: bool) -> bool:
@@ -170,7 +170,7 @@ class Request:
             if monotonic() > deadline:
                 raise error
             try:
-                self.template.program.run(self.variables | {"messages": plain(messages[:count])})
+                self._program.run(self.variables | {"messages": plain(messages[:count])})
             except RenderError as other:
                 return str(other) == str(error)
             return False

@@ -19,9 +19,9 @@ class Origin:
     __slots__ = ("field", "keys", "message", "text")
 
     def __init__(self, message: int | None, field: str, keys: tuple[Any, ...], text: str) -> None:
-        # The index of its message; None for tools and documents.
+        # The index of its message; None for tools, documents and variables.
         self.message = message
-        # "content", "reasoning", "tool_calls", another key of a message, "tools" or "documents".
+        # "content", "reasoning", "tool_calls", another key of a message, "tools", "documents" or a variable's name.
         self.field = field
         # The way from the field to the string. It ends with None where the string is itself a key.
         self.keys = keys
