@@ -8,9 +8,9 @@ import typer
 
 from chat_templating.cli.options import AllowDropped, Model, Revision, Variables, parse_variables
 from chat_templating.cli.terminal import printable
+from chat_templating.messages.roles import assistant_spoke_last
 from chat_templating.storage import read_templates
 from chat_templating.template import ChatTemplate
-from chat_templating.template.roles import assistant_spoke_last
 from chat_templating.template.selection import select_template
 from chat_templating.training import read_chat
 

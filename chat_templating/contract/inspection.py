@@ -13,10 +13,10 @@ from chat_templating.contract.visible import visible
 from chat_templating.encoding import codec_for
 from chat_templating.encoding.alignment import encode_with_ranges
 from chat_templating.errors import ChatTemplateError
+from chat_templating.messages.roles import assistant_spoke_last
 from chat_templating.template import Origin, Rendering
 from chat_templating.template.masks import check_train_on
 from chat_templating.template.request import messages_of
-from chat_templating.template.roles import assistant_spoke_last
 from chat_templating.template.spans import Range
 
 # A page of this many tokens has about 30 MB.

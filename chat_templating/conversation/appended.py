@@ -10,8 +10,8 @@ from chat_templating.conversation.renderer import Renderer
 from chat_templating.conversation.sequences import common_length, literal_of, shifted
 from chat_templating.conversation.stopping import Reply
 from chat_templating.errors import ChatTemplateError
+from chat_templating.messages.roles import standard_role
 from chat_templating.template.probes import Message
-from chat_templating.template.roles import standard_role
 from chat_templating.template.spans import Range
 
 

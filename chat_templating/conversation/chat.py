@@ -14,7 +14,7 @@ from chat_templating.conversation.samples import Example, SampleLog, packed
 from chat_templating.conversation.stopping import Stops, as_ids, before_stop
 from chat_templating.encoding import codec_for
 from chat_templating.errors import ChatTemplateError
-from chat_templating.template.plain import plain
+from chat_templating.messages.plain import plain
 from chat_templating.template.probes import Message
 from chat_templating.template.request import as_list
 

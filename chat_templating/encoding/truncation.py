@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from chat_templating.errors import ChatTemplateError
+from chat_templating.messages.roles import standard_role
 from chat_templating.template.adapt import REASONING_FIELDS, is_text_part
 from chat_templating.template.probes import Message
-from chat_templating.template.roles import standard_role
 
 _OPENING = re.compile(r"\s*<([^<>\s]{1,64})>\n?")
 

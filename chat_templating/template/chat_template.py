@@ -8,11 +8,11 @@ from typing import Any
 
 from chat_templating.engine import Program
 from chat_templating.errors import ChatTemplateError
+from chat_templating.messages.plain import plain
 from chat_templating.template.control import ControlGuard
 from chat_templating.template.dropped import DropFinder
 from chat_templating.template.frame import Frame
 from chat_templating.template.options import merged
-from chat_templating.template.plain import plain
 from chat_templating.template.profile import Profile
 from chat_templating.template.request import Request
 from chat_templating.template.request_cache import RequestCache

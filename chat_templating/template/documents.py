@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from chat_templating.errors import ChatTemplateError
-from chat_templating.template.plain import plain, unshared, without_nulls
+from chat_templating.messages.plain import plain, unshared, without_nulls
 
 # Templates differ in the labels that they show, such as a title or an id, but all show what is under these keys.
 BODY_KEYS = frozenset({"text", "content", "contents", "snippet", "snippets", "body", "passage", "page_content"})

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
+from chat_templating.messages.plain import MEDIA
 from chat_templating.template.adapt import REASONING_FIELDS
 from chat_templating.template.markers import Units, common_start
-from chat_templating.template.plain import MEDIA
 from chat_templating.template.probes import (
     ANSWER,
     CALL_ID,

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from chat_templating.errors import ChatTemplateError
+from chat_templating.messages.roles import standard_role
 from chat_templating.template.frame import Frame
 from chat_templating.template.probes import Message
-from chat_templating.template.roles import standard_role
 from chat_templating.template.spans import Range, Rendering
 
 TRAIN_ON = ("assistant", "last", "all")

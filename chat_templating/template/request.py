@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from chat_templating.engine import Run
 from chat_templating.errors import ChatTemplateError, DroppedInputError, RenderError
+from chat_templating.messages.plain import plain
 from chat_templating.template.adapt import Chat
 from chat_templating.template.continuation import continue_plainly, continue_traced
 from chat_templating.template.control import ControlGuard, OpenPromptText, PromptText
@@ -18,7 +19,6 @@ from chat_templating.template.extras import Extras
 from chat_templating.template.frame import Frame
 from chat_templating.template.masks import learned_ranges
 from chat_templating.template.options import PASSED_APART, check_option
-from chat_templating.template.plain import plain
 from chat_templating.template.prefill import field_to_continue
 from chat_templating.template.probes import Message
 from chat_templating.template.proof import proves_written

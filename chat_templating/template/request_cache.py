@@ -4,8 +4,8 @@ from collections.abc import Collection
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
+from chat_templating.messages.plain import collect_strings
 from chat_templating.template.control import ControlGuard
-from chat_templating.template.plain import collect_strings
 from chat_templating.template.prefill import field_to_continue
 from chat_templating.template.request import Request
 from chat_templating.template.tools import serialize

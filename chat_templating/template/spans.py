@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from chat_templating.engine import Run, traced
+from chat_templating.messages.roles import STANDARD_ROLES, standard_role
 from chat_templating.template.adapt import REASONING_FIELDS
 from chat_templating.template.probes import Message
-from chat_templating.template.roles import STANDARD_ROLES, standard_role
 
 Range = tuple[int, int]
 

@@ -8,7 +8,7 @@ import msgspec
 
 from chat_templating.engine import frozen
 from chat_templating.errors import ChatTemplateError
-from chat_templating.template.plain import plain
+from chat_templating.messages.plain import plain
 from chat_templating.template.profile import Profile
 
 # Under these keys of a JSON schema, null is a value rather than Arrow's padding.

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from chat_templating.errors import ChatTemplateError
-from chat_templating.template.roles import standard_role
+from chat_templating.messages.roles import standard_role
 
 Messages = list[Any]
 

@@ -1,0 +1,1 @@
+"""Any input to one typed form. Knows dialects, and no template."""
