@@ -1,8 +1,9 @@
 """A checkpoint's small files, wherever they are kept."""
 
 import json
+import os
 from abc import ABC, abstractmethod
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from chat_templating.errors import ChatTemplateError
@@ -22,11 +23,21 @@ def decode(content: bytes, where: str) -> str:
         raise ChatTemplateError(f"{where} is not UTF-8 text (see byte {error.start}). Save it as UTF-8.") from None
 
 
+def inner_folder(subfolder: str | os.PathLike[str] | None) -> str:
+    """A `subfolder` argument as the Hub spells it, such as "a/b". It is empty for the top of the checkpoint."""
+    path = PurePosixPath(os.fspath(subfolder or "").replace("\\", "/"))
+    if path.is_absolute() or ".." in path.parts:
+        raise ChatTemplateError(f"The subfolder {subfolder!r} must lie inside the checkpoint, as 'tokenizer' does.")
+    return "/".join(path.parts)
+
+
 class Checkpoint(ABC):
     """Files by their name in the checkpoint, such as `additional_chat_templates/rag.jinja`."""
 
     name: str
     commit: str | None = None
+    # The folder of the files. For a Hub repo it holds only those that were downloaded.
+    on_disk: Path
 
     @abstractmethod
     def read(self, file: str) -> bytes | None:
@@ -65,15 +76,15 @@ class Folder(Checkpoint):
     """A checkpoint on disk. `prefix` is what transformers' `filename_prefix` puts before each name."""
 
     def __init__(self, root: Path, prefix: str = "", name: str | None = None) -> None:
-        self.root, self.prefix, self.name = root, prefix, name or str(root)
+        self.on_disk, self.prefix, self.name = root, prefix, name or str(root)
 
     def path(self, file: str) -> Path:
-        return self.root / (self.prefix + file)
+        return self.on_disk / (self.prefix + file)
 
     def read(self, file: str) -> bytes | None:
         return self.path(file).read_bytes() if self.path(file).is_file() else None
 
     def files(self) -> list[str]:
-        paths = [*self.root.glob("*"), *self.path(NAMED_FOLDER).glob("*")]
-        names = (path.relative_to(self.root).as_posix() for path in paths if path.is_file())
+        paths = [*self.on_disk.glob("*"), *self.path(NAMED_FOLDER).glob("*")]
+        names = (path.relative_to(self.on_disk).as_posix() for path in paths if path.is_file())
         return sorted(name.removeprefix(self.prefix) for name in names if name.startswith(self.prefix))

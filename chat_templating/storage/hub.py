@@ -12,7 +12,7 @@ from huggingface_hub import HfApi, HfFileSystem, constants, errors, get_token
 from huggingface_hub.file_download import repo_folder_name
 
 from chat_templating.errors import ChatTemplateError
-from chat_templating.storage.checkpoint import Checkpoint, Folder
+from chat_templating.storage.checkpoint import Checkpoint, Folder, inner_folder
 
 LOG_IN = "Run `hf auth login`, or set HF_TOKEN."
 _UNREACHABLE = (httpx2.TransportError, errors.OfflineModeIsEnabled)
@@ -32,11 +32,12 @@ class HubRepo(Checkpoint):
         repo_id: str,
         revision: str | None = None,
         *,
+        subfolder: str | None = None,
         token: str | bool | None = None,
         cache_dir: str | Path | None = None,
         local_files_only: bool = False,
     ) -> None:
-        self.name, self.revision = repo_id, revision
+        self.name, self.revision, self.subfolder = repo_id, revision, inner_folder(subfolder)
         self.token = _checked_token(token)
         # With no token given, the client decides whether to send the saved one.
         self.api = HfApi(token=self.token if isinstance(token, str) else token)
@@ -44,6 +45,7 @@ class HubRepo(Checkpoint):
         self.local_files_only = local_files_only or constants.is_offline_mode()
         with self.explaining_errors():
             self.commit = self.api.resolve_revision(repo_id, revision=revision, **self._cache_options).resolved
+        self.on_disk = self.snapshot / self.subfolder
 
     @property
     def position(self) -> tuple[str, str, str]:
@@ -63,20 +65,22 @@ class HubRepo(Checkpoint):
 
     def download(self, file: str) -> Path:
         with self.explaining_errors():
-            return Path(self.api.hf_hub_download(self.name, file, revision=self.commit, **self._cache_options))
+            return Path(
+                self.api.hf_hub_download(self.name, self._prefix + file, revision=self.commit, **self._cache_options)
+            )
 
     @contextmanager
     def open(self, file: str) -> Iterator[IO[bytes]]:
         """A large file, of which only the parts that are read get downloaded."""
         if file not in self._listing:
             raise ChatTemplateError(f"{self.name} has no file {file}.")
-        cached = self.snapshot / file
+        cached = self.on_disk / file
         with self.explaining_errors():
             remote = HfFileSystem(token=self.api.token, skip_instance_cache=True)
             if cached.is_file():
                 opened = cached.open("rb")
             else:
-                opened = io.BufferedReader(remote.open(self.where(file), revision=self.commit))
+                opened = io.BufferedReader(remote.open(f"{self.name}/{self._prefix}{file}", revision=self.commit))
             with opened:
                 yield opened
 
@@ -110,11 +114,16 @@ class HubRepo(Checkpoint):
                     pass
             if not self.snapshot.is_dir():
                 raise errors.LocalEntryNotFoundError("no snapshot")
-            return Folder(self.snapshot).files()
+            return Folder(self.on_disk).files()
 
     def _list_on_hub(self) -> list[str]:
         # `list_repo_files` would retry for half a minute on a machine with no network.
-        return [file.rfilename for file in self.api.model_info(self.name, revision=self.commit).siblings or ()]
+        paths = [file.rfilename for file in self.api.model_info(self.name, revision=self.commit).siblings or ()]
+        return [path.removeprefix(self._prefix) for path in paths if path.startswith(self._prefix)]
+
+    @property
+    def _prefix(self) -> str:
+        return f"{self.subfolder}/" if self.subfolder else ""
 
     def _explain(self, error: Exception) -> ChatTemplateError:
         if isinstance(error, errors.GatedRepoError):

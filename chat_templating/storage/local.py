@@ -31,7 +31,7 @@ def save_chat_template(tok: Any, folder: str | os.PathLike[str], *, allow_missin
 def store(candidate: Candidate, path: str | os.PathLike[str], allow_missing_tokens: bool) -> changes.Changes:
     """Make every copy in the folder equal to the candidate. Returns what changed."""
     folder = Folder(Path(path).expanduser())
-    if folder.root.exists() and not folder.root.is_dir():
+    if folder.on_disk.exists() and not folder.on_disk.is_dir():
         raise ChatTemplateError(f"{folder.name} is a file. Name the model's folder.")
     planned = candidate.plan(folder, allow_missing_tokens)
     changes.apply(folder, planned)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from chat_templating.errors import ChatTemplateError
 from chat_templating.formats import FORMAT_NAMES, Format, find_format, get_format
 from chat_templating.storage import gguf
-from chat_templating.storage.checkpoint import TOKENIZER_CONFIG, Checkpoint, Folder, decode
+from chat_templating.storage.checkpoint import TOKENIZER_CONFIG, Checkpoint, Folder, decode, inner_folder
 from chat_templating.storage.copies import DEFAULT, KEY, StoredTemplates, by_name, normalize, read_checkpoint
 from chat_templating.storage.tokens import named_tokens
 
@@ -24,6 +24,7 @@ Source = str | os.PathLike[str]
 Place = Format | Path | Checkpoint | HubFile
 
 FORMAT_PREFIX = "format:"
+HUB_OPTIONS = ("subfolder", "token", "cache_dir", "local_files_only")
 MAX_FILE_BYTES = 16 * 2**20
 _FILE_SUFFIXES = (".jinja", ".jinja2", ".j2", ".json", ".txt")
 
@@ -31,7 +32,7 @@ _FILE_SUFFIXES = (".jinja", ".jinja2", ".j2", ".json", ".txt")
 def read_templates(source: Source, revision: str | None = None, **hub_options: Any) -> StoredTemplates:
     """The templates in a template file, built-in format, folder, GGUF file or Hub repo. Loads no vocabulary.
 
-    `hub_options` are `token`, `cache_dir` and `local_files_only`.
+    `hub_options` are `subfolder`, `token`, `cache_dir` and `local_files_only`.
     """
     return read_place(locate(source, revision, **hub_options))
 
@@ -44,8 +45,20 @@ def resolve_commit(source: Source, revision: str | None = None, **hub_options: A
     return place.commit if isinstance(place, Checkpoint) else None
 
 
-def locate(source: Source, revision: str | None = None, **hub_options: Any) -> Place:
+def locate(source: Source, revision: str | None = None, *, subfolder: str | None = None, **hub_options: Any) -> Place:
     """What `source` names. A path that exists comes first, as in transformers."""
+    subfolder = inner_folder(subfolder)
+    place = _locate(source, revision, hub_options | {"subfolder": subfolder})
+    if subfolder and isinstance(place, Format | Path):
+        raise ChatTemplateError(f"{source} is not a folder or a Hub repo, so it has no subfolder {subfolder!r}.")
+    if subfolder and isinstance(place, Folder):
+        if not (place.on_disk / subfolder).is_dir():
+            raise ChatTemplateError(f"{place.name} has no subfolder {subfolder!r}.")
+        return Folder(place.on_disk / subfolder)
+    return place
+
+
+def _locate(source: Source, revision: str | None, hub_options: dict[str, Any]) -> Place:
     if not isinstance(source, str | os.PathLike):
         raise ChatTemplateError(
             f"A template's source is a path, a built-in format's name or a Hub id, not a {type(source).__name__}."
