@@ -11,7 +11,7 @@ from transformers import AutoTokenizer, PreTrainedTokenizerBase
 
 from chat_templating import formats, storage
 from chat_templating.encoding import codec_for, forget, templates_of
-from chat_templating.encoding.batching import Shape
+from chat_templating.encoding.batching import OutputOptions
 from chat_templating.encoding.codec import is_batch
 from chat_templating.encoding.overrides import classes_defining
 from chat_templating.encoding.padding import pad_training_columns, with_pad_token
@@ -19,7 +19,7 @@ from chat_templating.encoding.registry import source_for
 from chat_templating.encoding.texts import encode_texts
 from chat_templating.errors import ChatTemplateError, LoadError
 from chat_templating.storage.copies import as_attribute, by_name
-from chat_templating.template.options import merged
+from chat_templating.template.options import RenderOptions, merged
 
 if TYPE_CHECKING:
     from chat_templating.conversation import Conversation
@@ -35,6 +35,9 @@ class ChatTemplateMixin(_Base):
     default_chat_template: str | dict[str, str] | None = None
     # The default of `apply_chat_template`'s argument, for trainers that make the call themselves.
     allow_dropped = False
+    sanitize_control_tokens = True
+    rearrange = True
+    locked = False
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -64,6 +67,8 @@ class ChatTemplateMixin(_Base):
         padding_side: str | None = None,
         chat_template_kwargs: dict[str, Any] | None = None,
         now: datetime | None = None,
+        rearrange: bool | None = None,
+        keep_history: bool = False,
         **kwargs: Any,
     ) -> Any:
         """transformers' method, giving the right result or a `ChatTemplateError`. The arguments that it adds:
@@ -77,23 +82,24 @@ class ChatTemplateMixin(_Base):
             now: The time that `strftime_now` sees.
         """
         codec = codec_for(self, chat_template, tools)
-        request = codec.request(
-            merged(chat_template_kwargs, kwargs) if chat_template_kwargs else kwargs,
-            tools,
-            documents,
-            add_generation_prompt,
-            continue_final_message,
-            self.allow_dropped if allow_dropped is None else allow_dropped,
-            sanitize_control_tokens is None or sanitize_control_tokens,
-            now,
+        options = RenderOptions(
+            add_generation_prompt=add_generation_prompt,
+            continue_final_message=continue_final_message,
+            allow_dropped=self.allow_dropped if allow_dropped is None else allow_dropped,
+            sanitize_control_tokens=sanitize_control_tokens is None or sanitize_control_tokens,
+            rearrange=rearrange is None or rearrange,
+            keep_history=keep_history,
+            now=now,
         )
+        variables = merged(chat_template_kwargs, kwargs) if chat_template_kwargs else kwargs
+        renderer = codec.renderer(options, variables, tools, documents)
         learning = return_assistant_tokens_mask or return_labels
         if learning and not (tokenize and return_dict):
             raise ChatTemplateError(
                 "return_assistant_tokens_mask and return_labels need tokenize=True and return_dict=True."
             )
         if not tokenize:
-            return codec.texts(request, conversation)
+            return codec.texts(renderer, conversation)
         if (
             learning
             or padding
@@ -105,7 +111,7 @@ class ChatTemplateMixin(_Base):
             or train_on != "assistant"
             or is_batch(conversation)
         ):
-            shape = Shape(
+            output = OutputOptions(
                 padding,
                 truncation,
                 max_length,
@@ -114,9 +120,9 @@ class ChatTemplateMixin(_Base):
                 return_assistant_tokens_mask,
                 return_labels,
             )
-            result = codec.ids(self, request, conversation, shape, train_on, tokenizer_kwargs)
+            result = codec.ids(self, renderer, conversation, output, train_on, tokenizer_kwargs)
         else:
-            result = codec.plain_ids(self, request, conversation)
+            result = codec.plain_ids(self, renderer, conversation)
         return result if return_dict else result["input_ids"]
 
     def get_chat_template(self, chat_template: str | None = None, tools: Any = None) -> str:

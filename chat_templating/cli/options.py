@@ -10,6 +10,10 @@ from chat_templating.errors import ChatTemplateError
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="A Hub id or a folder.")]
 Revision = Annotated[str | None, typer.Option(help="A branch, tag or commit of the Hub repo.")]
 AllowDropped = Annotated[bool, typer.Option("--allow-dropped", help="Let the template leave input out.")]
+NoRearrange = Annotated[
+    bool, typer.Option("--no-rearrange", help="Refuse a chat that the template cannot take as it is ordered.")
+]
+Subfolder = Annotated[str | None, typer.Option(help="The folder within the repo that holds the tokenizer.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
 Variables = Annotated[
     list[str] | None,

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from chat_templating.contract.chats import CHATS_FOR_SWITCHES, WIDER_CHATS, Chat
 from chat_templating.contract.report import Difference
 from chat_templating.contract.samples import Sample, compare_samples
 from chat_templating.contract.subject import Subject
 from chat_templating.storage.copies import DEFAULT
+from chat_templating.template.samples import CHATS_FOR_SWITCHES, WIDER_CHATS, Chat
 
 REWORDED = "The template was reworded: its text changed, but it gives the same tokens for every conversation tried."
 

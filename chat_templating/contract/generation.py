@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from chat_templating.contract.chats import say
 from chat_templating.contract.report import Difference, Report
 from chat_templating.contract.roles import RolePatterns
 from chat_templating.contract.subject import Subject
@@ -12,6 +11,7 @@ from chat_templating.contract.visible import visible
 from chat_templating.conversation.generation import ModelRunner
 from chat_templating.conversation.sequences import common_length, decoded
 from chat_templating.errors import ChatTemplateError, import_extra
+from chat_templating.template.samples import say
 
 # A model that was trained on a header gives it nearly 0. Without training it costs several units per word.
 MIN_HEADER_LOG_PROBABILITY = -4.0
@@ -26,7 +26,7 @@ _SHOWN = 120
 
 def header_log_probability(subject: Subject, model: Any) -> float | None:
     """Summed over the header's tokens, after a user turn; the mean of the questions. None where there is no header."""
-    header = subject.frame.header
+    header = subject.turn_format.header
     prompts = [subject.probe(say("user", question), prompt=True) for question in _COMPLETE_QUESTIONS]
     if not header.strip() or not all(header in prompt for prompt in prompts):
         return None
@@ -47,7 +47,7 @@ def check_generation(subject: Subject, model: Any, report: Report) -> None:
         return
     score = header_log_probability(subject, model)
     knows_header = score is None or score >= MIN_HEADER_LOG_PROBABILITY
-    header = visible(subject.frame.header)
+    header = visible(subject.turn_format.header)
     if not knows_header:
         expected = f"a log-probability of at least {MIN_HEADER_LOG_PROBABILITY:g} for {header}"
         cause = "The model does not expect this assistant header after a user turn: it learned another format, or none."
@@ -77,7 +77,7 @@ def _reply(subject: Subject, runner: ModelRunner, prompt: list[int], budget: int
     tokenizer, stop_ids = subject.tokenizer, subject.codec.stop_token_ids
 
     def has_ended(ids: list[int]) -> bool:
-        return ids[-1] in stop_ids or any(stop in decoded(tokenizer, ids[-32:]) for stop in subject.frame.stops)
+        return ids[-1] in stop_ids or any(stop in decoded(tokenizer, ids[-32:]) for stop in subject.turn_format.stops)
 
     context = runner.context_length(tokenizer)
     if context is not None and len(prompt) >= context:
@@ -86,7 +86,7 @@ def _reply(subject: Subject, runner: ModelRunner, prompt: list[int], budget: int
     with _evaluating(runner.model):
         ids = runner.generate(prompt, runner.completed(greedy, len(prompt), context, stop_ids, tokenizer), has_ended)
     reply = decoded(tokenizer, ids[:-1] if ids[-1] in stop_ids else ids)
-    for stop in subject.frame.stops:
+    for stop in subject.turn_format.stops:
         reply = reply.partition(stop)[0]
     return reply.strip(), has_ended(ids)
 
@@ -100,7 +100,7 @@ def _reply_faults(subject: Subject, question: str, reply: str, stopped: bool) ->
         cause = "The model goes on with the user's text, or writes the user's next turn, instead of answering."
         yield Difference("generation.answer", f"an answer to {question!r}", found, cause)
     if not stopped:
-        ends = " or ".join(map(visible, subject.frame.stops)) or "EOS"
+        ends = " or ".join(map(visible, subject.turn_format.stops)) or "EOS"
         yield Difference("generation.stop", f"a short reply, then {ends}", found, "The model does not end its turn.")
 
 

@@ -14,9 +14,9 @@ from chat_templating.encoding import codec_for
 from chat_templating.encoding.alignment import encode_with_ranges
 from chat_templating.errors import ChatTemplateError
 from chat_templating.messages.roles import assistant_spoke_last
-from chat_templating.template import Origin, Rendering
+from chat_templating.template import Origin, Rendering, RenderOptions
 from chat_templating.template.masks import check_train_on
-from chat_templating.template.request import messages_of
+from chat_templating.template.renderer import messages_of
 from chat_templating.template.spans import Range
 
 # A page of this many tokens has about 30 MB.
@@ -96,25 +96,23 @@ def inspect(
     if add_generation_prompt is None:
         add_generation_prompt = not continue_final_message and not assistant_spoke_last(messages)
     codec = codec_for(subject.tokenizer, chat_template, tools)
-    request = codec.request(
-        (chat_template_kwargs or {}) | variables,
-        tools,
-        documents,
-        add_generation_prompt,
-        continue_final_message,
-        getattr(subject.tokenizer, "allow_dropped", False) if allow_dropped is None else allow_dropped,
-        sanitize_control_tokens,
-        now,
+    options = RenderOptions(
+        add_generation_prompt=add_generation_prompt,
+        continue_final_message=continue_final_message,
+        allow_dropped=getattr(subject.tokenizer, "allow_dropped", False) if allow_dropped is None else allow_dropped,
+        sanitize_control_tokens=sanitize_control_tokens,
+        now=now,
     )
-    rendering = request.trace(messages, with_extras=True)
-    text, literal = rendering.text, rendering.literal
-    ids, learned = encode_with_ranges(codec.encoder, text, literal, request.learned(rendering, train_on))
+    renderer = codec.renderer(options, (chat_template_kwargs or {}) | variables, tools, documents)
+    rendering = renderer.trace(messages, with_extras=True)
+    text = rendering.text
+    ids, learned = encode_with_ranges(codec.encoder, text, renderer.learned(rendering, train_on))
     if len(ids) > MAX_TOKENS:
         raise ChatTemplateError(f"This chat has {len(ids):,} tokens, and inspect shows at most {MAX_TOKENS:,}.")
     tokens = _tokens(
         rendering,
         ids,
-        codec.encoder.offsets(text, literal),
+        codec.encoder.offsets(text),
         spell(subject.tokenizer, ids),
         set(codec.control_tokens.values()),
         {position for start, end in learned for position in range(start, end)},

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from chat_templating.contract import origin
-from chat_templating.contract.chats import FIXED_CHATS, QUESTION
 from chat_templating.contract.roles import RolePatterns
 from chat_templating.contract.schema import FORMAT_VERSION, Terms
 from chat_templating.contract.subject import Subject
 from chat_templating.errors import ChatTemplateError
 from chat_templating.storage.copies import DEFAULT
+from chat_templating.template.samples import FIXED_CHATS, QUESTION
 
 
 def record(subject: Subject) -> Terms:

@@ -2,10 +2,10 @@
 
 import re
 
-from chat_templating.contract.chats import say
 from chat_templating.contract.subject import Subject
 from chat_templating.template.markers import common_start
-from chat_templating.template.probes import ANSWER, FOLLOW_UP, QUESTION, SYSTEM, TEXT, after
+from chat_templating.template.profile.probes import ANSWER, FOLLOW_UP, QUESTION, SYSTEM, TEXT, after
+from chat_templating.template.samples import say
 
 CONTENT = "{content}"
 # How people mark the place of the text in a pattern that they type.
@@ -16,7 +16,7 @@ _TURNS = [say("user", QUESTION), say("assistant", ANSWER), say("user", FOLLOW_UP
 
 class RolePatterns:
     def __init__(self, subject: Subject) -> None:
-        self._subject, self._frame = subject, subject.frame
+        self._subject, self._turn_format = subject, subject.turn_format
         self._history = subject.probe(*_TURNS)
         self._opening = subject.probe(say("system", SYSTEM), _TURNS[0])
         # The template's own text between a question and its answer, and between an answer and the next question.
@@ -45,19 +45,19 @@ class RolePatterns:
 
     def _shared(self, first: str, second: str) -> int:
         """The length of the common start, which never ends inside a marker or a word."""
-        return len("".join(common_start(self._frame.units.split(first), self._frame.units.split(second))))
+        return len("".join(common_start(self._turn_format.units.split(first), self._turn_format.units.split(second))))
 
     def _split_before_answer(self) -> tuple[str, str]:
         gap = self.before_answer
         cut = self._shared(gap, after(self._subject.probe(_TURNS[0]), QUESTION))
-        if self._frame.generation_prompt and self._frame.header and self._frame.header in gap:
-            cut = min(cut, gap.rindex(self._frame.header))
+        if self._turn_format.generation_prompt and self._turn_format.header and self._turn_format.header in gap:
+            cut = min(cut, gap.rindex(self._turn_format.header))
         return gap[:cut], gap[cut:]
 
     def _split_before_question(self) -> tuple[str, str]:
         gap, last = self.before_question, after(self._history, TEXT)
         cut = self._shared(gap, last)
-        end = next((end for end in self._frame.ends if end in gap[:cut] or gap.startswith(end)), "")
+        end = next((end for end in self._turn_format.ends if end in gap[:cut] or gap.startswith(end)), "")
         if end and last.strip():
             # Some formats end the last reply with a marker of its own, and some open another turn after it.
             closed = gap.index(end) + len(end)

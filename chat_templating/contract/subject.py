@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from chat_templating.contract.chats import PINNED_DATE, Chat, Message
 from chat_templating.encoding import ChatCodec, codec_for, templates_of
 from chat_templating.encoding.registry import encoder_for
 from chat_templating.errors import ChatTemplateError, LimitError
 from chat_templating.storage.copies import DEFAULT, exactly_by_name
-from chat_templating.template import ChatTemplate, Frame, Rendering
+from chat_templating.template import ChatTemplate, Rendering, TurnFormat
 from chat_templating.template.chat_template import compile_template
+from chat_templating.template.samples import PINNED_DATE, Chat, Message
 from chat_templating.template.selection import select_template
 
 
@@ -56,10 +56,10 @@ class Subject:
         return None
 
     @cached_property
-    def frame(self) -> Frame:
+    def turn_format(self) -> TurnFormat:
         if self.tokenizer is None:
-            return self.template_for().frame(**self.special_tokens)
-        return self.codec.request().frame
+            return self.template_for().turn_format(**self.special_tokens)
+        return self.codec.renderer().turn_format
 
     def trace(self, chat: Chat, allow_dropped: bool = False) -> Rendering:
         options = self._options(chat) | {"allow_dropped": allow_dropped}

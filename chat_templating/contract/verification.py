@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from chat_templating.contract import origin, recording
 from chat_templating.contract.behaviour import REWORDED, compare_templates
-from chat_templating.contract.chats import Chat
 from chat_templating.contract.report import Difference, Report
 from chat_templating.contract.roles import RolePatterns
 from chat_templating.contract.samples import Sample, compare_samples
@@ -15,6 +14,7 @@ from chat_templating.contract.visible import shown
 from chat_templating.errors import ChatTemplateError, InvalidTemplateError, LimitError
 from chat_templating.storage.copies import DEFAULT
 from chat_templating.template.chat_template import compile_template
+from chat_templating.template.samples import Chat
 
 
 def verify_terms(terms: Terms, subject: Subject) -> Report:

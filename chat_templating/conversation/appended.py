@@ -1,18 +1,16 @@
 """Prompts that only ever grow: each new message is rendered by the template, and added to the ids so far."""
 
-from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from chat_templating.conversation.parsing.reply_format import reply_format
-from chat_templating.conversation.renderer import Renderer
-from chat_templating.conversation.sequences import common_length, literal_of, shifted
+from chat_templating.conversation.renderer import ConversationRenderer
+from chat_templating.conversation.sequences import common_length
 from chat_templating.conversation.stopping import Reply
 from chat_templating.errors import ChatTemplateError
 from chat_templating.messages.roles import standard_role
-from chat_templating.template.probes import Message
-from chat_templating.template.spans import Range
+from chat_templating.template.profile.probes import Message
 
 
 @dataclass(slots=True)
@@ -37,7 +35,7 @@ class _Fixed(NamedTuple):
 
 
 class AppendedHistory:
-    def __init__(self, renderer: Renderer) -> None:
+    def __init__(self, renderer: ConversationRenderer) -> None:
         self._renderer, self._layout = renderer, reply_format(renderer.codec).layout
         self._encoder = renderer.codec.encoder
         self.kept = _Fixed([], [], "", "")
@@ -48,7 +46,7 @@ class AppendedHistory:
                 f"messages[{same}] was changed or removed, but with keep_history=True a conversation only grows."
             )
         text = self._renderer.prompt(messages)
-        roles = [standard_role(message["role"]) for message in self._renderer.adapted(messages[same:])]
+        roles = [standard_role(message.get("role", message.get("from"))) for message in messages[same:]]
         for index, role in enumerate(roles[1:], same + 1):
             if role == "assistant" and roles[index - same - 1] in ("user", "tool"):
                 self._add_written_reply(messages[: index + 1])
@@ -73,7 +71,7 @@ class AppendedHistory:
         text = self._renderer.unchecked_prompt(messages[:-1])
         prompt = AppendedPrompt(text, self._continued(messages[:-1], text))
         rendering, (start, end) = self._renderer.turn(messages, len(messages) - 1, prompt=False)
-        reply = self._encode(rendering.text[:end], rendering.literal, start)
+        reply = self._encode(rendering.text[:end], start)
         reasoning = self._layout.reasoning
         if (
             reasoning
@@ -87,36 +85,36 @@ class AppendedHistory:
     def _continued(self, messages: list[Message], text: str) -> list[int]:
         """The ids so far, and then what the template writes after the last reply."""
         if not self.kept.messages:
-            return self._encoder.encode(text, literal_of(text))
-        literal, end = literal_of(text), len(self.kept.text)
+            return self._encoder.encode(text)
+        end = len(self.kept.text)
         if not (self.kept.ending and text.startswith(self.kept.text)):
             rendering, (_, end) = self._renderer.turn(messages, len(self.kept.messages) - 1, prompt=True)
-            text, literal = rendering.text, rendering.literal
-        return self.kept.ids + self._after_reply(text, literal, end)
+            text = rendering.text
+        return self.kept.ids + self._after_reply(text, end)
 
-    def _after_reply(self, text: str, literal: Sequence[Range], end: int) -> list[int]:
+    def _after_reply(self, text: str, end: int) -> list[int]:
         """The ids that follow the last reply, whose turn ends at `end` in the template's prompt."""
         token, layout = self._end_of_turn(text, end), self._layout
         start = end - len(token)
         if not self.kept.ending:
             # The reply was cut off, so the template closes it.
             closing = layout.content_closing if text.endswith(layout.content_closing, 0, start) else ""
-            return self._encode(text, literal, start - len(closing))
+            return self._encode(text, start - len(closing))
         if self.kept.ending != token and not layout.closes_turn:
             # Here the token is the next turn's header, and the model guessed another.
-            return self._encode(text, literal, start)
+            return self._encode(text, start)
         if token in self._encoder.added.ids:
             # A token can change how the text after it is encoded, as by taking its whitespace.
-            return self._encode(text, literal, start)[1:]
-        return self._encode(text, literal, end)
+            return self._encode(text, start)[1:]
+        return self._encode(text, end)
 
     def _end_of_turn(self, text: str, end: int) -> str:
-        return next((token for token in self._renderer.frame.ends if text.endswith(token, 0, end)), "")
+        return next((token for token in self._renderer.turn_format.ends if text.endswith(token, 0, end)), "")
 
-    def _encode(self, text: str, literal: Sequence[Range], start: int) -> list[int]:
+    def _encode(self, text: str, start: int) -> list[int]:
         """The ids of `text` from `start` on, with no space before them, which SentencePiece would add."""
         lead = self._encoder.encode("\n")
-        ids = self._encoder.encode("\n" + text[start:], [(a + 1, b + 1) for a, b in shifted(literal, start)])
+        ids = self._encoder.encode("\n" + text[start:])
         if ids[: len(lead)] == lead:
             return ids[len(lead) :]
-        return self._encoder.encode(text[start:], shifted(literal, start), continues=True)
+        return self._encoder.encode(text[start:], continues=True)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from chat_templating.conversation.appended import AppendedHistory
 from chat_templating.conversation.generation import ModelRunner, Watcher
-from chat_templating.conversation.renderer import Renderer
+from chat_templating.conversation.renderer import ConversationRenderer
 from chat_templating.conversation.replies import Piece, ReplyReader
 from chat_templating.conversation.rewritten import RewrittenHistory
 from chat_templating.conversation.samples import Example, SampleLog, packed
@@ -15,8 +15,8 @@ from chat_templating.conversation.stopping import Stops, as_ids, before_stop
 from chat_templating.encoding import codec_for
 from chat_templating.errors import ChatTemplateError
 from chat_templating.messages.plain import plain
-from chat_templating.template.probes import Message
-from chat_templating.template.request import as_list
+from chat_templating.template.profile.probes import Message
+from chat_templating.template.renderer import as_list
 
 
 class _Turn(NamedTuple):
@@ -79,7 +79,7 @@ class Conversation:
     def _build_parts(self) -> None:
         """What holds compiled code or a cache, and so is made anew for a copy."""
         codec = codec_for(self.tokenizer, self._source)
-        self._renderer = Renderer(codec, self._log.messages, tools=self.tools, **self._options)
+        self._renderer = ConversationRenderer(codec, self._log.messages, tools=self.tools, **self._options)
         self._stops = Stops(self.tokenizer, self._renderer)
         self._runner = None if self.model is None else ModelRunner(self.model)
         self._history: Any = (

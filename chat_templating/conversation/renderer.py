@@ -1,19 +1,16 @@
 """A conversation's settings, applied to its messages."""
 
-from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
 
 from chat_templating.encoding import ChatCodec
 from chat_templating.errors import ChatTemplateError, DroppedInputError
-from chat_templating.template import Rendering
-from chat_templating.template.adapt import Chat
-from chat_templating.template.masks import learned_ranges
-from chat_templating.template.probes import TEXT, Message
+from chat_templating.template import Rendering, RenderOptions
+from chat_templating.template.profile.probes import TEXT, Message
 from chat_templating.template.spans import Range
 
 
-class Renderer:
+class ConversationRenderer:
     def __init__(
         self,
         codec: ChatCodec,
@@ -33,14 +30,16 @@ class Renderer:
             _refuse_misplaced_option(name)
         sanitize = sanitize_control_tokens is not False
         self.codec, self._sampled = codec, sampled
-        self._prompt = codec.request(variables, tools, documents, True, False, allow_dropped, sanitize, now)
-        self._whole = codec.request(variables, tools, documents, False, False, True, sanitize, now)
+        whole = RenderOptions(allow_dropped=True, sanitize_control_tokens=sanitize, now=now)
+        prompt = whole._replace(add_generation_prompt=True, allow_dropped=allow_dropped)
+        self._prompt = codec.renderer(prompt, variables, tools, documents)
+        self._whole = codec.renderer(whole, variables, tools, documents)
         self._lenient = self._prompt.allowing_drops()
-        self.frame = self._prompt.frame
+        self.turn_format = self._prompt.turn_format
 
     def adapted(self, messages: list[Message]) -> list[Message]:
         """The messages as the template reads them. Raises if one is no message."""
-        return Chat(messages, self._prompt.profile, self._prompt.allow_dropped).messages
+        return self._prompt.read(messages) if messages else []
 
     def prompt(self, messages: list[Message]) -> str:
         try:
@@ -56,22 +55,18 @@ class Renderer:
     def last_turn(self, messages: list[Message]) -> tuple[Rendering, Range | None]:
         """The prompt, and the part of it that is its last reply."""
         rendering = self._lenient.trace(messages)
-        ranges = learned_ranges(rendering, self.frame, "last", False, False)
-        return rendering, ranges[-1] if ranges else None
+        ranges = self._lenient.turns(rendering)
+        return rendering, (ranges[-1].start, ranges[-1].end) if ranges else None
 
     def turn(self, messages: list[Message], index: int, *, prompt: bool) -> tuple[Rendering, Range]:
         """The rendered chat, and the part of it that a model writes for `messages[index]`, end of turn included."""
         rendering = (self._lenient if prompt else self._whole).trace(messages)
-        only_this = [
-            {"role": message["role"], "content": "", "weight": int(at == index)}
-            for at, message in enumerate(rendering.messages)
-        ]
-        ranges = learned_ranges(replace(rendering, messages=only_this), self.frame, "assistant", False, False)
+        ranges = [turn for turn in self._lenient.turns(rendering) if turn.message == index]
         if not ranges:
             raise ChatTemplateError(
                 f"keep_history needs to find where messages[{index}] ends, but the template does not write that reply."
             )
-        return rendering, (ranges[0][0], ranges[-1][1])
+        return rendering, (ranges[0].start, ranges[-1].end)
 
 
 def _stand_in(reply: Message) -> Message:

@@ -10,7 +10,7 @@ from chat_templating.conversation.stopping import Reply, as_ids
 from chat_templating.encoding import ChatCodec, codec_for
 from chat_templating.errors import ChatTemplateError
 from chat_templating.template.adapt import REASONING_FIELDS
-from chat_templating.template.request import as_list
+from chat_templating.template.renderer import as_list
 
 # In tokens. A prompt's header is nearly always within this many of its end.
 _LONG_HEADER = 16

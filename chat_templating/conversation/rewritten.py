@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from chat_templating.conversation.alignment import Aligner, Patch, patched
-from chat_templating.conversation.renderer import Renderer
-from chat_templating.conversation.sequences import common_length, literal_of, shifted
+from chat_templating.conversation.renderer import ConversationRenderer
+from chat_templating.conversation.sequences import common_length
 from chat_templating.conversation.stopping import Reply
-from chat_templating.encoding.truncation import fit_prompt
-from chat_templating.template.probes import Message
+from chat_templating.encoding.truncation import truncate_prompt
+from chat_templating.template.profile.probes import Message
 
 
 @dataclass(slots=True)
@@ -31,7 +31,7 @@ class EncodedPrompt:
 class RewrittenHistory:
     """Each prompt is built from the last one that was kept, which building it does not change."""
 
-    def __init__(self, tokenizer: Any, renderer: Renderer) -> None:
+    def __init__(self, tokenizer: Any, renderer: ConversationRenderer) -> None:
         self._renderer = renderer
         codec = renderer.codec
         self._encoder = codec.encoder
@@ -45,7 +45,7 @@ class RewrittenHistory:
         prompt = self._encode(self._renderer.prompt(messages), messages)
         room = limit
         while limit is not None and room is not None and len(prompt) > limit:
-            kept = fit_prompt(self._renderer.adapted(messages), self._length_of, room)
+            kept = truncate_prompt(self._renderer.adapted(messages), self._length_of, room)
             prompt = self._encode(self._renderer.unchecked_prompt(kept), kept)
             # Sampled ids can take more tokens than their text does.
             room = min(room - 1, limit - (len(prompt) - len(prompt.canonical)))
@@ -59,14 +59,14 @@ class RewrittenHistory:
 
     def _length_of(self, messages: list[Message]) -> int:
         text = self._renderer.unchecked_prompt(messages)
-        return len(self._encoder.encode(text, literal_of(text)))
+        return len(self._encoder.encode(text))
 
     def _encode(self, text: str, messages: list[Message]) -> EncodedPrompt:
         last = self.kept
         position, count = self._unchanged(text)
-        tail = self._encoder.encode(text[position:], shifted(literal_of(text), position))
+        tail = self._encoder.encode(text[position:])
         if count and tail[0] != last.canonical[count]:
-            count, tail = 0, self._encoder.encode(text, literal_of(text))
+            count, tail = 0, self._encoder.encode(text)
         canonical = last.canonical[:count]
         canonical += tail
         return EncodedPrompt(
@@ -90,7 +90,7 @@ class RewrittenHistory:
     def _replies_end(self, messages: list[Message]) -> int:
         """How many canonical ids the prompt has up to the end of its last reply."""
         rendering, turn = self._renderer.last_turn(messages)
-        return len(self._encoder.encode(rendering.text[: turn[1]], rendering.literal)) if turn else 0
+        return len(self._encoder.encode(rendering.text[: turn[1]])) if turn else 0
 
     def _is_odd(self, reply: Reply) -> bool:
         """Whether the model spelled its text in other tokens than the encoder would."""
@@ -102,16 +102,11 @@ class RewrittenHistory:
         Nothing before a control token depends on what comes after it, so the ids up to there can stay.
         """
         old, ids = self.kept.text, self.kept.canonical
-        literal = literal_of(old)
         shared = len(old) if text.startswith(old) else common_length(old, text)
-        if differing := set(literal).symmetric_difference(literal_of(text)):
-            shared = min(shared, min(differing)[0])
         position = len(old)
         for count in range(len(ids) - 1, 0, -1):
             if token := self._cut_points.get(ids[count]):
                 position = old.rfind(token, 0, position)
-                while any(start <= position < end for start, end in literal):
-                    position = old.rfind(token, 0, position)
                 if position < 0:
                     break
                 if position + len(token) <= shared:

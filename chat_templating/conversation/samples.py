@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from chat_templating.conversation.sequences import common_length
 from chat_templating.errors import ChatTemplateError
-from chat_templating.template.probes import Message
+from chat_templating.template.profile.probes import Message
 
 IGNORED = -100
 Example = dict[str, list[int]]

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from chat_templating.conversation.renderer import Renderer
+from chat_templating.conversation.renderer import ConversationRenderer
 from chat_templating.conversation.sequences import decoded
 from chat_templating.errors import ChatTemplateError
 
@@ -21,11 +21,11 @@ class Reply(NamedTuple):
 class Stops:
     """The template's stop tokens, and those of its stops that the vocabulary has no token for."""
 
-    def __init__(self, tokenizer: Any, renderer: Renderer) -> None:
+    def __init__(self, tokenizer: Any, renderer: ConversationRenderer) -> None:
         self._tokenizer, self._encoder = tokenizer, renderer.codec.encoder
         self._ids = renderer.codec.stop_token_ids
         tokens = set(map(self._encoder.token, self._ids))
-        self.texts = [stop for stop in renderer.frame.stops if stop not in tokens]
+        self.texts = [stop for stop in renderer.turn_format.stops if stop not in tokens]
         self._longest = max((len(text.encode()) for text in self.texts), default=0)
 
     def ids(self, *others: int | Iterable[int] | None) -> list[int]:

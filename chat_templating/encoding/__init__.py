@@ -2,6 +2,7 @@
 
 from chat_templating.encoding.codec import ChatCodec
 from chat_templating.encoding.registry import codec_for, forget, templates_of
-from chat_templating.template.control import PromptText
+from chat_templating.encoding.settings import options_for
+from chat_templating.template.prompt_text import PromptText
 
-__all__ = ["ChatCodec", "PromptText", "codec_for", "forget", "templates_of"]
+__all__ = ["ChatCodec", "PromptText", "codec_for", "forget", "options_for", "templates_of"]

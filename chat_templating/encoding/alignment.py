@@ -3,7 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 
-from chat_templating.encoding.encoder import Encoder
+from chat_templating.encoding.encoder import Encoder, literal_ranges
 from chat_templating.template.markers import common_start
 from chat_templating.template.spans import Range
 
@@ -11,14 +11,17 @@ from chat_templating.template.spans import Range
 _FEW = 4
 
 
-def encode_with_ranges(
-    encoder: Encoder, text: str, literal: Sequence[Range], ranges: Sequence[Range]
-) -> tuple[list[int], list[Range]]:
+def encode_with_ranges(encoder: Encoder, text: str, ranges: Sequence[Range]) -> tuple[list[int], list[Range]]:
     """The ids, and for each range those that overlap it. The ranges are in order.
 
     Text after an added token encodes alike whatever came before. So the text is cut there, just before each boundary,
     and only the short way from the cut to the boundary has to be counted.
     """
+    literal: Sequence[Range] = ()
+    if encoder.escaper.mark in text:
+        unescaped = encoder.escaper.unescape(text)
+        text, literal = unescaped.text, literal_ranges(unescaped)
+        ranges = [(unescaped.position_of(start), unescaped.position_of(end)) for start, end in ranges]
     ends, reaches = encoder.added.cuts(text, literal)
     by_cut: dict[int, list[int]] = {0: []}
     position = 0
@@ -36,7 +39,7 @@ def encode_with_ranges(
         piece, own = text[low:high], _within(literal, low, high) if literal else ()
         before = len(ids)
         ids += encoder.encode_piece(piece, own, low > 0)
-        offsets = encoder.offsets(piece, own, low > 0) if len(positions) > _FEW else None
+        offsets = encoder.literal_offsets(piece, own, low > 0) if len(positions) > _FEW else None
         for position in positions:
             if position <= 0:
                 counts.append(before)

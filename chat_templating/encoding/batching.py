@@ -25,14 +25,13 @@ class Row:
     ids: list[int]
     # The tokens that are learned.
     learned: Sequence[Range] = ()
-    literal: Sequence[Range] = ()
     # How many tokens were cut off the start, and how many BOS and EOS tokens were added around the text's own.
     skipped: int = 0
     added: tuple[int, int] = (0, 0)
 
 
 @dataclass(slots=True)
-class Shape:
+class OutputOptions:
     """The form of the result, under the names of transformers' arguments."""
 
     padding: Any = False
@@ -78,7 +77,7 @@ class Shape:
         return self.max_length
 
 
-SHAPE_OPTIONS = frozenset(field.name for field in fields(Shape))
+OUTPUT_OPTIONS = frozenset(field.name for field in fields(OutputOptions))
 
 
 def cut(row: Row, limit: int, side: str) -> None:
@@ -99,12 +98,12 @@ def cut(row: Row, limit: int, side: str) -> None:
             )
 
 
-def pack(tokenizer: Any, encoder: Encoder, rows: list[Row], shape: Shape, is_batch: bool) -> Any:
-    width = shape.width(tokenizer, rows)
-    side = shape.padding_side or tokenizer.padding_side
+def pack(tokenizer: Any, encoder: Encoder, rows: list[Row], output: OutputOptions, is_batch: bool) -> Any:
+    width = output.width(tokenizer, rows)
+    side = output.padding_side or tokenizer.padding_side
     if side not in ("left", "right"):
         raise ChatTemplateError(f"padding_side must be 'left' or 'right', not {side!r}.")
-    columns = _columns(tokenizer, encoder, rows, shape)
+    columns = _columns(tokenizer, encoder, rows, output)
     pad_id = 0
     if width and any(len(row.ids) < width for row in rows):
         fills = _fills(tokenizer)
@@ -114,43 +113,41 @@ def pack(tokenizer: Any, encoder: Encoder, rows: list[Row], shape: Shape, is_bat
                 at = 0 if side == "left" else len(values)
                 values[at:at] = [fills[name]] * (width - len(values))
     data: dict[str, Any] = dict(columns)
-    if shape.return_length:
+    if output.return_length:
         data["length"] = [len(ids) for ids in columns["input_ids"]]
-    for ids in columns["input_ids"] if shape.max_length is None else ():
+    for ids in columns["input_ids"] if output.max_length is None else ():
         if len(ids) > tokenizer.model_max_length:
-            tokenizer._eventual_warn_about_too_long_sequence(ids, None, shape.verbose)
-    if not is_batch and not shape.return_tensors:
+            tokenizer._eventual_warn_about_too_long_sequence(ids, None, output.verbose)
+    if not is_batch and not output.return_tensors:
         for name, column in columns.items():
             data[name] = column[0]
     result = batch_encoding(data, Encodings(encoder, rows, width, side, pad_id) if encoder.has_encodings else None)
-    if shape.return_tensors:
-        _convert(result, getattr(shape.return_tensors, "value", shape.return_tensors))
+    if output.return_tensors:
+        _convert(result, getattr(output.return_tensors, "value", output.return_tensors))
     return result
 
 
-def _columns(tokenizer: Any, encoder: Encoder, rows: list[Row], shape: Shape) -> dict[str, list[list[Any]]]:
+def _columns(tokenizer: Any, encoder: Encoder, rows: list[Row], output: OutputOptions) -> dict[str, list[list[Any]]]:
     names = tokenizer.model_input_names
-    has_types = "token_type_ids" in names if shape.return_token_type_ids is None else shape.return_token_type_ids
-    has_mask = "attention_mask" in names if shape.return_attention_mask is None else shape.return_attention_mask
+    has_types = "token_type_ids" in names if output.return_token_type_ids is None else output.return_token_type_ids
+    has_mask = "attention_mask" in names if output.return_attention_mask is None else output.return_attention_mask
     columns: dict[str, list[list[Any]]] = defaultdict(list)
     for row in rows:
         length = len(row.ids)
-        columns["input_ids"].append(row.ids.copy() if shape.padding else row.ids)
+        columns["input_ids"].append(row.ids.copy() if output.padding else row.ids)
         if has_types:
             columns["token_type_ids"].append([0] * length)
         if has_mask:
             columns["attention_mask"].append([1] * length)
-        if shape.return_special_tokens_mask:
+        if output.return_special_tokens_mask:
             columns["special_tokens_mask"].append(_around(row, [0] * length, 1))
-        if shape.return_offsets_mapping:
-            columns["offset_mapping"].append(
-                _around(row, encoder.offsets(row.text, row.literal)[row.skipped :], (0, 0))
-            )
-        if shape.return_assistant_tokens_mask:
+        if output.return_offsets_mapping:
+            columns["offset_mapping"].append(_around(row, encoder.offsets(row.text)[row.skipped :], (0, 0)))
+        if output.return_assistant_tokens_mask:
             columns["assistant_masks"].append(mask := [0] * length)
             for start, end in row.learned:
                 mask[start:end] = [1] * (end - start)
-        if shape.return_labels:
+        if output.return_labels:
             columns["labels"].append(labels := [IGNORED_LABEL] * length)
             for start, end in row.learned:
                 labels[start:end] = row.ids[start:end]
@@ -243,7 +240,7 @@ class Encodings(Sequence[Any]):
             return type(None), ()
 
     def _make(self, row: Row) -> Any:
-        encoding = self._encoder.encoding(row.text, row.literal)
+        encoding = self._encoder.encoding(row.text)
         before, after = row.added
         encoding.truncate(len(row.ids) - before - after, direction="left" if row.skipped else "right")
         for side, added in (("left", row.ids[:before][::-1]), ("right", row.ids[len(row.ids) - after :])):

@@ -1,15 +1,20 @@
-"""Text to ids, with no BOS or EOS added, and with chosen control tokens kept as ordinary text."""
+"""Text to ids, with no BOS or EOS added, and with escaped control tokens kept as ordinary text."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from chat_templating.encoding.added_tokens import AddedTokens
 from chat_templating.errors import ChatTemplateError
+from chat_templating.template.escaping import Escaper, Unescaped
 from chat_templating.template.spans import Range
 
 _SHORT = 16
 _MAX_SHORT_PIECES = 1024
+
+
+def literal_ranges(unescaped: Unescaped) -> list[Range]:
+    return [(place, place + 1) for place in unescaped.protected]
 
 
 class Encoder(ABC):
@@ -17,8 +22,9 @@ class Encoder(ABC):
 
     has_encodings = False
 
-    def __init__(self, added: AddedTokens) -> None:
+    def __init__(self, added: AddedTokens, normalize: Callable[[str], str] | None = None) -> None:
         self.added = added
+        self.escaper = Escaper(added.ids, normalize)
         self._short_pieces: dict[str, list[int]] = {}
 
     @abstractmethod
@@ -34,10 +40,17 @@ class Encoder(ABC):
         """How the vocabulary spells an id."""
 
     @abstractmethod
-    def offsets(self, text: str, literal: Sequence[Range] = (), continues: bool = False) -> list[Range]:
-        """The characters that each id of `encode` stands for."""
+    def literal_offsets(self, text: str, literal: Sequence[Range], continues: bool) -> list[Range]:
+        """The characters that each id of `encode_literal` stands for."""
 
-    def encoding(self, text: str, literal: Sequence[Range] = ()) -> Any:
+    def offsets(self, text: str, continues: bool = False) -> list[Range]:
+        """The characters that each id of `encode` stands for."""
+        unescaped = self.escaper.unescape(text)
+        offsets = self.literal_offsets(unescaped.text, literal_ranges(unescaped), continues)
+        place = unescaped.escaped_position_of
+        return [(place(start), place(end)) for start, end in offsets] if unescaped.protected else offsets
+
+    def encoding(self, text: str) -> Any:
         """A `tokenizers.Encoding`, where the tokenizer has that backend."""
         return None
 
@@ -45,9 +58,16 @@ class Encoder(ABC):
         """Wait until encoding is as fast as it gets."""
 
     def encode_many(self, texts: Sequence[str]) -> list[list[int]]:
-        return [self.encode(text, getattr(text, "literal", ())) for text in texts]
+        return [self.encode(text) for text in texts]
 
-    def encode(self, text: str, literal: Sequence[Range] = (), continues: bool = False) -> list[int]:
+    def encode(self, text: str, continues: bool = False) -> list[int]:
+        if self.escaper.mark not in text:
+            return self.encode_whole(text, continues)
+        unescaped = self.escaper.unescape(text)
+        return self.encode_literal(unescaped.text, literal_ranges(unescaped), continues)
+
+    def encode_literal(self, text: str, literal: Sequence[Range], continues: bool) -> list[int]:
+        """Ids of unescaped text, in which no token that overlaps a range of `literal` is matched."""
         return self._encode_in_pieces(text, literal, continues) if literal else self.encode_whole(text, continues)
 
     def _encode_in_pieces(self, text: str, literal: Sequence[Range], continues: bool) -> list[int]:
@@ -62,7 +82,7 @@ class Encoder(ABC):
     def encode_piece(self, text: str, literal: Sequence[Range], continues: bool) -> list[int]:
         """As `encode`, but the result is not to be changed: role headers recur, so short pieces are kept."""
         if literal:
-            return self.encode(text, literal, continues)
+            return self.encode_literal(text, literal, continues)
         if len(text) > _SHORT or not continues:
             return self.encode_whole(text, continues)
         ids = self._short_pieces.get(text)

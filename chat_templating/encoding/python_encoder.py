@@ -39,12 +39,12 @@ class PythonEncoder(Encoder):
         token_id = self._tokenizer.convert_tokens_to_ids(token)
         return None if token_id == self._tokenizer.unk_token_id else token_id
 
-    def offsets(self, text: str, literal: Sequence[Range] = (), continues: bool = False) -> list[Range]:
+    def literal_offsets(self, text: str, literal: Sequence[Range], continues: bool) -> list[Range]:
         """These tokenizers keep no offsets, so each token's text is matched with the source in turn."""
         offsets: list[Range] = []
         pending: list[int] = []
         position = 0
-        for token_id in self.encode(text, literal, continues):
+        for token_id in self.encode_literal(text, literal, continues):
             pending.append(token_id)
             spelled = self._tokenizer.decode(pending, clean_up_tokenization_spaces=False)
             # A character may take up to four tokens of one byte each.

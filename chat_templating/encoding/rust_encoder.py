@@ -10,7 +10,7 @@ from typing import Any
 from tokenizers import Encoding, Tokenizer, pre_tokenizers
 
 from chat_templating.encoding.added_tokens import AddedTokens
-from chat_templating.encoding.encoder import Encoder
+from chat_templating.encoding.encoder import Encoder, literal_ranges
 from chat_templating.encoding.fast import FastEncoder, build_fast_encoder
 from chat_templating.errors import ChatTemplateError
 from chat_templating.template.spans import Range
@@ -31,7 +31,8 @@ class RustEncoder(Encoder):
     has_encodings = True
 
     def __init__(self, backend: Tokenizer) -> None:
-        super().__init__(AddedTokens(backend.get_added_tokens_decoder(), backend.normalizer is not None))
+        normalize = None if backend.normalizer is None else backend.normalizer.normalize_str
+        super().__init__(AddedTokens(backend.get_added_tokens_decoder(), normalize is not None), normalize)
         self._source = backend
         self._backends: dict[tuple[bool, bool], Tokenizer] = {}
         self._fast: FastEncoder | None = None
@@ -95,7 +96,7 @@ class RustEncoder(Encoder):
     def encode_many(self, texts: Sequence[str]) -> list[list[int]]:
         if self._fast is None:
             self._count(1, sum(map(len, texts)))
-        if self._fast is None and not any(getattr(text, "literal", ()) or self._hides_a_token(text) for text in texts):
+        if self._fast is None and not any(self.escaper.mark in text or self._hides_a_token(text) for text in texts):
             return self._encode_slowly(texts, True, False)
         return super().encode_many(texts)
 
@@ -138,7 +139,7 @@ class RustEncoder(Encoder):
                 self._spellings(piece) if token_id is None else {},
             )
 
-    def offsets(self, text: str, literal: Sequence[Range] = (), continues: bool = False) -> list[Range]:
+    def literal_offsets(self, text: str, literal: Sequence[Range], continues: bool) -> list[Range]:
         return [
             (shift + start, shift + end)
             for shift, encoding, spellings in self._encodings(text, literal, continues)
@@ -146,9 +147,10 @@ class RustEncoder(Encoder):
             for _ in spellings.get(token_id, (token_id,))
         ]
 
-    def encoding(self, text: str, literal: Sequence[Range] = ()) -> Any:
+    def encoding(self, text: str) -> Any:
+        unescaped = self.escaper.unescape(text)
         encodings = []
-        for _, encoding, spellings in self._encodings(text, literal, False):
+        for _, encoding, spellings in self._encodings(unescaped.text, literal_ranges(unescaped), False):
             if not spellings.keys().isdisjoint(encoding.ids):
                 raise ChatTemplateError(
                     "This text has ids but no `Encoding`: a control token in it had to be spelled out."

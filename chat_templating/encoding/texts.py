@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from chat_templating.encoding.batching import SHAPE_OPTIONS, Row, Shape, cut, pack
+from chat_templating.encoding.batching import OUTPUT_OPTIONS, OutputOptions, Row, cut, pack
 from chat_templating.encoding.registry import encoder_for
 from chat_templating.errors import ChatTemplateError
-from chat_templating.template.control import OpenPromptText, PromptText
+from chat_templating.template.prompt_text import OpenPromptText, PromptText
 
 
 def encode_texts(tokenizer: Any, base_encode: Callable[..., Any], text: Any, options: dict[str, Any]) -> Any:
@@ -14,15 +14,14 @@ def encode_texts(tokenizer: Any, base_encode: Callable[..., Any], text: Any, opt
     batched = isinstance(text, (list, tuple))
     texts = text if batched else [text]
     is_single_text = options.get("text_pair") is None and not options.get("is_split_into_words")
-    if not is_single_text and any(getattr(item, "literal", ()) for item in texts):
-        raise ChatTemplateError("A chat whose messages hold control tokens can be encoded only alone, not in a pair.")
     if not (is_single_text and texts and all(isinstance(item, str) for item in texts)):
         return base_encode(text=text, **options)
     adds = options.get("add_special_tokens", True)
     present = [_present_ends(tokenizer, item) if adds else (True, True) for item in texts]
     is_rendered = all(isinstance(item, PromptText) for item in texts)
-    has_literal = any(getattr(item, "literal", ()) for item in texts)
-    if not (is_rendered or has_literal or (adds and any(map(any, present)))):
+    encoder = encoder_for(tokenizer)
+    has_escapes = any(map(encoder.escaper.escaped_places, texts))
+    if not (is_rendered or has_escapes or (adds and any(map(any, present)))):
         return base_encode(text=text, **options)
 
     before, after = ([], []) if all(map(all, present)) else _added_ends(base_encode)
@@ -30,7 +29,7 @@ def encode_texts(tokenizer: Any, base_encode: Callable[..., Any], text: Any, opt
     # The tokenizer's own default is meant for raw text. A rendered chat has tokens that must stay tokens.
     splits = options.get("split_special_tokens") and not (is_rendered and tokenizer.split_special_tokens)
     is_unusual = options.get("return_overflowing_tokens") or splits
-    if (is_unusual or not is_rendered) and not has_literal:
+    if (is_unusual or not is_rendered) and not has_escapes:
         if not any(start or end for start, end in ends):
             return base_encode(text=text, **options | {"add_special_tokens": False})
         if all(end == (before, after) for end in ends):
@@ -43,19 +42,21 @@ def encode_texts(tokenizer: Any, base_encode: Callable[..., Any], text: Any, opt
             "Encode them whole, and cut the ids into windows."
         )
 
-    encoder = encoder_for(tokenizer)
-    shape = Shape(**{name: value for name, value in options.items() if name in SHAPE_OPTIONS})
-    shape.padding, shape.truncation = options.get("padding_strategy", False), options.get("truncation_strategy", False)
-    if shape.padding_side is None and all(isinstance(item, OpenPromptText) for item in texts):
-        shape.padding_side = "left"
+    output = OutputOptions(**{name: value for name, value in options.items() if name in OUTPUT_OPTIONS})
+    output.padding, output.truncation = (
+        options.get("padding_strategy", False),
+        options.get("truncation_strategy", False),
+    )
+    if output.padding_side is None and all(isinstance(item, OpenPromptText) for item in texts):
+        output.padding_side = "left"
     rows = [
-        Row(item, [*start, *ids, *end], (), getattr(item, "literal", ()), 0, (len(start), len(end)))
+        Row(item, [*start, *ids, *end], added=(len(start), len(end)))
         for item, ids, (start, end) in zip(texts, encoder.encode_many(texts), ends, strict=True)
     ]
-    if (limit := shape.limit(tokenizer)) is not None:
+    if (limit := output.limit(tokenizer)) is not None:
         for row in rows:
             cut(row, limit, tokenizer.truncation_side)
-    return pack(tokenizer, encoder, rows, shape, batched)
+    return pack(tokenizer, encoder, rows, output, batched)
 
 
 def _present_ends(tokenizer: Any, text: str) -> tuple[bool, bool]:

@@ -8,12 +8,12 @@ from typing import Any
 from chat_templating.errors import ChatTemplateError
 from chat_templating.messages.roles import standard_role
 from chat_templating.template.adapt import REASONING_FIELDS, is_text_part
-from chat_templating.template.probes import Message
+from chat_templating.template.profile.probes import Message
 
 _OPENING = re.compile(r"\s*<([^<>\s]{1,64})>\n?")
 
 
-def fit_prompt(
+def truncate_prompt(
     messages: Sequence[Message],
     length_of: Callable[[list[Message]], int],
     max_length: int,

@@ -45,7 +45,7 @@ def try_template(source: str, special_tokens: dict[str, str]) -> str:
     """A sample prompt. A template may decline some samples, as many do a system message, but must not crash on any."""
     # The compiler is not imported by those who only read templates.
     from chat_templating.template import ChatTemplate
-    from chat_templating.template.dropped import WAYS_OUT
+    from chat_templating.template.checks.dropped import WAYS_OUT
 
     template = ChatTemplate(source)
     outcomes = [_outcome(template, special_tokens | sample) for sample in _SAMPLES]

@@ -9,8 +9,8 @@ from chat_templating.errors import ChatTemplateError
 from chat_templating.messages.plain import collect_strings, plain, plain_with_strings, unshared, without_nulls
 from chat_templating.messages.roles import STANDARD_ROLES, standard_role
 from chat_templating.template.parts import adapt_content, calls_in
-from chat_templating.template.probes import Message
 from chat_templating.template.profile import ABSENT, Profile
+from chat_templating.template.profile.probes import Message
 from chat_templating.template.tools import drop_nulls
 
 REASONING_FIELDS = ("reasoning_content", "thinking", "reasoning")

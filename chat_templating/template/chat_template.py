@@ -9,13 +9,14 @@ from typing import Any
 from chat_templating.engine import Program
 from chat_templating.errors import ChatTemplateError
 from chat_templating.messages.plain import plain
-from chat_templating.template.control import ControlGuard
-from chat_templating.template.dropped import DropFinder
-from chat_templating.template.frame import Frame
-from chat_templating.template.options import merged
+from chat_templating.template.checks.control import ControlGuard
+from chat_templating.template.checks.dropped import DropFinder
+from chat_templating.template.escaping import Escaper
+from chat_templating.template.options import RenderOptions, merged
 from chat_templating.template.profile import Profile
-from chat_templating.template.request import Request
-from chat_templating.template.request_cache import RequestCache
+from chat_templating.template.profile.turn_format import TurnFormat
+from chat_templating.template.renderer import Renderer
+from chat_templating.template.renderer_cache import RendererCache
 from chat_templating.template.spans import Rendering
 
 _MAX_REMEMBERED = 64
@@ -47,22 +48,22 @@ class ChatTemplate:
         `options` are the template's variables, and `add_generation_prompt`, `continue_final_message`,
         `allow_dropped`, `sanitize_control_tokens`, `chat_template_kwargs` and `now` as in `apply_chat_template`.
         """
-        return self._request(tools, documents, **options).text(messages)
+        return self._renderer(tools, documents, **options).text(messages)
 
     def trace(self, messages: Any, tools: Any = None, documents: Any = None, **options: Any) -> Rendering:
         """As `render`, with the origin of each piece of text."""
-        return self._request(tools, documents, **options).trace(messages, with_extras=True)
+        return self._renderer(tools, documents, **options).trace(messages, with_extras=True)
 
     def render_raw(self, now: datetime | None = None, **variables: Any) -> str:
         """What the template alone makes of its variables, with no adapting and no checks."""
         defaults = {"tools": None, "documents": None, "add_generation_prompt": False}
         return self.program.run(defaults | plain(variables), now=now).text
 
-    def frame(self, **variables: Any) -> Frame:
+    def turn_format(self, **variables: Any) -> TurnFormat:
         """How the assistant's turns open and close under these variables."""
-        return Request(self, variables).frame
+        return Renderer(self, variables).turn_format
 
-    def _request(
+    def _renderer(
         self,
         tools: Any,
         documents: Any,
@@ -71,16 +72,18 @@ class ChatTemplate:
         continue_final_message: bool | str = False,
         allow_dropped: bool = False,
         sanitize_control_tokens: bool | None = None,
+        rearrange: bool = True,
         chat_template_kwargs: dict[str, Any] | None = None,
         now: datetime | None = None,
         **variables: Any,
-    ) -> Request:
+    ) -> Renderer:
         if chat_template_kwargs:
             variables = merged(chat_template_kwargs, variables)
         sanitize = sanitize_control_tokens is None or sanitize_control_tokens
-        return self._requests.request(
-            variables, tools, documents, add_generation_prompt, continue_final_message, allow_dropped, sanitize, now
+        options = RenderOptions(
+            add_generation_prompt, continue_final_message, allow_dropped, sanitize, rearrange, now=now
         )
+        return self._renderers.renderer(options, variables, tools, documents)
 
     @cached_property
     def profile(self) -> Profile:
@@ -91,17 +94,19 @@ class ChatTemplate:
         return DropFinder(self.program.constants.separators, self.literals)
 
     @cached_property
-    def _requests(self) -> RequestCache:
-        return RequestCache(self, {}, ())
+    def _renderers(self) -> RendererCache:
+        return RendererCache(self, {}, (), Escaper(()))
 
     def profile_under(self, variables: dict[str, Any]) -> Profile:
         """For a template that writes nothing unless it is given some variable of its own."""
         return self._remember(("profile", repr(variables)), lambda: Profile(self.program, variables))
 
-    def frame_under(self, profile: Profile, variables: dict[str, Any], guard: ControlGuard | None) -> Frame:
-        def learn() -> Frame:
+    def turn_format_under(self, profile: Profile, variables: dict[str, Any], guard: ControlGuard | None) -> TurnFormat:
+        def learn() -> TurnFormat:
             written = "\0".join(self.literals)
-            return Frame(profile, variables, [token for token in (guard.tokens if guard else ()) if token in written])
+            return TurnFormat(
+                profile, variables, [token for token in (guard.tokens if guard else ()) if token in written]
+            )
 
         return self._remember((guard, repr(variables)), learn)
 

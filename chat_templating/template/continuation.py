@@ -4,41 +4,41 @@ from typing import TYPE_CHECKING
 
 from chat_templating.errors import DroppedInputError
 from chat_templating.template.adapt import Chat
-from chat_templating.template.dropped import Loss, dropped_error
+from chat_templating.template.checks.dropped import Loss, dropped_error
+from chat_templating.template.checks.proof import proves_written
+from chat_templating.template.checks.tracing import trace
 from chat_templating.template.prefill import Prefill, may_open_a_block
-from chat_templating.template.probes import Message
-from chat_templating.template.proof import proves_written
+from chat_templating.template.profile.probes import Message
 from chat_templating.template.spans import Rendering
-from chat_templating.template.tracing import trace
 
 if TYPE_CHECKING:
-    from chat_templating.template.request import Request
+    from chat_templating.template.renderer import Renderer
 
 
-def continue_plainly(request: "Request", chat: Chat) -> str | None:
+def continue_plainly(renderer: "Renderer", chat: Chat) -> str | None:
     """Without tracing, where the template writes the text as it is, after everything else."""
     text = chat.messages[-1].get("content")
-    if request.prefill != "content" or not isinstance(text, str) or not chat.needed or chat.needed[-1] is not text:
+    if renderer.prefill != "content" or not isinstance(text, str) or not chat.needed or chat.needed[-1] is not text:
         return None
     if may_open_a_block(text):
         return None
     final = Prefill.of(chat.messages, "content").extended
-    run = request.run([*chat.messages[:-1], final])
+    run = renderer.run([*chat.messages[:-1], final])
     while run.out and run.out[-1] is not final["content"]:
         run.out.pop()
-    if not run.out or not proves_written(run, chat.needed[:-1], request.extras.needed):
+    if not run.out or not proves_written(run, chat.needed[:-1], renderer.extras.needed):
         return None
     run.out[-1] = text
-    return None if request.is_suspect(chat, run.rewrote) else "".join(run.out)
+    return None if renderer.is_suspect(chat, run.rewrote) else "".join(run.out)
 
 
-def continue_traced(request: "Request", messages: list[Message], with_extras: bool) -> Rendering:
-    prefill, final, literals = Prefill.of(messages, request.prefill), len(messages) - 1, request.template.literals
-    with_extras = with_extras or bool(request.variables["documents"])
-    whole, losses = trace(request, [*messages[:-1], prefill.extended], with_extras)
+def continue_traced(renderer: "Renderer", messages: list[Message], with_extras: bool) -> Rendering:
+    prefill, final, literals = Prefill.of(messages, renderer.prefill), len(messages) - 1, renderer.template.literals
+    with_extras = with_extras or bool(renderer.variables["documents"])
+    whole, losses = trace(renderer, [*messages[:-1], prefill.extended], with_extras)
     losses = [loss for loss in losses if prefill.comes_before(loss[0], final)]
-    rendering = prefill.cut(whole, request.frame, literals)
-    if rendering is not None and not request.allow_dropped:
+    rendering = prefill.cut(whole, renderer.turn_format, literals)
+    if rendering is not None and not renderer.allow_dropped:
         losses += _cut_away(whole, rendering, prefill)
     if rendering is not None and not losses:
         rendering.messages = messages
@@ -46,14 +46,14 @@ def continue_traced(request: "Request", messages: list[Message], with_extras: bo
     # Some templates write the system message, the tools or the documents only when the user speaks last.
     stands_alone = final and not prefill.keys[:1] > (0,) and not messages[-1].get("reasoning_content")
     if stands_alone and prefill.field == "content" and whole.role(final) == "assistant":
-        prompt, losses = trace(request, messages[:-1], with_extras, add_generation_prompt=True)
+        prompt, losses = trace(renderer, messages[:-1], with_extras, add_generation_prompt=True)
         prompt.messages = messages
         if not losses:
-            return prefill.appended_to(prompt, len(prompt.text), request.frame, literals)
+            return prefill.appended_to(prompt, len(prompt.text), renderer.turn_format, literals)
     if losses:
         raise dropped_error(losses, whole)
     raise DroppedInputError(
-        f"continue_final_message is set, but the template does not write messages[{final}].{request.prefill}."
+        f"continue_final_message is set, but the template does not write messages[{final}].{renderer.prefill}."
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from chat_templating.messages.plain import collect_strings
-from chat_templating.template.control import ControlGuard
+from chat_templating.template.checks.control import ControlGuard
 from chat_templating.template.documents import adapt_documents, main_texts
 from chat_templating.template.profile import Profile
 from chat_templating.template.tools import adapt_tools

@@ -1,16 +1,29 @@
 """Which text of a rendered chat a model learns: what it would have produced itself."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from chat_templating.errors import ChatTemplateError
 from chat_templating.messages.roles import standard_role
-from chat_templating.template.frame import Frame
-from chat_templating.template.probes import Message
+from chat_templating.template.profile.probes import Message
+from chat_templating.template.profile.turn_format import TurnFormat
 from chat_templating.template.spans import Range, Rendering
 
 TRAIN_ON = ("assistant", "last", "all")
 _SWITCHED_OFF = (0, "0", "false", "False")
+
+
+class Turn(NamedTuple):
+    """The text that a model writes for a reply, end of turn included."""
+
+    # The reply's position in the caller's list.
+    message: int
+    start: int
+    end: int
+
+
+def find_turns(rendering: Rendering, turn_format: TurnFormat, prefill: bool) -> list[Turn]:
+    return [Turn(*turn) for turn in _Turns(rendering, turn_format, prefill).find()]
 
 
 def check_train_on(train_on: Any) -> None:
@@ -18,7 +31,9 @@ def check_train_on(train_on: Any) -> None:
         raise ChatTemplateError(f"train_on is {train_on!r}. It must be one of {', '.join(map(repr, TRAIN_ON))}.")
 
 
-def learned_ranges(rendering: Rendering, frame: Frame, train_on: str, marked: bool, prefill: bool) -> list[Range]:
+def learned_ranges(
+    rendering: Rendering, turn_format: TurnFormat, train_on: str, marked: bool, prefill: bool
+) -> list[Range]:
     """Ranges of the text, in order. `marked` says that the template's `{% generation %}` blocks decide."""
     messages = rendering.messages
     skipped = {index for index, message in enumerate(messages) if len(message) > 2 and _is_switched_off(message)}
@@ -26,12 +41,12 @@ def learned_ranges(rendering: Rendering, frame: Frame, train_on: str, marked: bo
         skipped.update([index for index in range(len(messages)) if rendering.role(index) == "assistant"][:-1])
     if not skipped and (train_on == "all" or marked):
         return [(0, len(rendering.text))] if train_on == "all" else rendering.generated
-    if not frame.is_known and not marked:
+    if not turn_format.is_known and not marked:
         raise ChatTemplateError(
             "This template refuses a plain question and answer, so where its replies start and end cannot be learned. "
             "Put {% generation %} and {% endgeneration %} around them."
         )
-    turns = list(_Turns(rendering, frame, prefill).find())
+    turns = list(_Turns(rendering, turn_format, prefill).find())
     if not skipped:
         return [turn[1:] for turn in turns]
     left_out = [(start, end) for index, start, end in turns if index in skipped]
@@ -69,8 +84,8 @@ def _not_touching(ranges: list[Range], others: list[Range]) -> list[Range]:
 class _Turns:
     """Finds each assistant turn by its spans, then its header and its end in the template's text around them."""
 
-    def __init__(self, rendering: Rendering, frame: Frame, prefill: bool) -> None:
-        self.rendering, self.text, self.frame, self.prefill = rendering, rendering.text, frame, prefill
+    def __init__(self, rendering: Rendering, turn_format: TurnFormat, prefill: bool) -> None:
+        self.rendering, self.text, self.turn_format, self.prefill = rendering, rendering.text, turn_format, prefill
         self.replies = {
             index
             for index, message in enumerate(rendering.messages)
@@ -117,7 +132,7 @@ class _Turns:
                 is_open = self.prefill and index == len(self.rendering.messages) - 1 and at == len(groups) - 2
                 end = len(self.text) if is_open else self._end(last, groups[at + 1][1], at == len(groups) - 2)
                 # An empty text that is written after the results of its calls opens no turn of its own.
-                if start < end and not (start == last and self.text[start:end] == self.frame.opener):
+                if start < end and not (start == last and self.text[start:end] == self.turn_format.opener):
                     yield index, start, end
                 # A header may begin with the end of the turn before it, so the next search includes that.
                 floor, after_reply = last, end == last
@@ -125,7 +140,7 @@ class _Turns:
                 floor, after_reply = last, False
 
     def _start(self, low: int, high: int, forwards: bool = False) -> int:
-        for key, continuations in self.frame.openings:
+        for key, continuations in self.turn_format.openings:
             position = self.text.find(key, low, high) if forwards else self.text.rfind(key, low, high)
             if position >= 0:
                 position += len(key)
@@ -135,16 +150,16 @@ class _Turns:
         return -1
 
     def _end(self, low: int, high: int, is_last: bool) -> int:
-        text, frame = self.text, self.frame
+        text, turn_format = self.text, self.turn_format
         earliest = 0
-        for end in frame.ends:
+        for end in turn_format.ends:
             if (position := text.find(end, low, high)) >= 0:
                 earliest, high = position + len(end), position
         if earliest:
             return earliest
-        if frame.header_key and (header := text.find(frame.header_key, low, high)) >= 0:
+        if turn_format.header_key and (header := text.find(turn_format.header_key, low, high)) >= 0:
             high, is_last = header, True
         if is_last:
             return low + len(text[low:high].rstrip())
-        closer = text.find(frame.call_closer, low, high)
-        return closer + len(frame.call_closer) if closer >= 0 else low
+        closer = text.find(turn_format.call_closer, low, high)
+        return closer + len(turn_format.call_closer) if closer >= 0 else low

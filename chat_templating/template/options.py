@@ -1,8 +1,9 @@
-"""Telling a misspelt argument from an option that is meant for other templates."""
+"""A call's options, and telling a misspelt one from a variable that is meant for other templates."""
 
 import functools
 from collections.abc import Collection, Mapping
-from typing import Any
+from datetime import datetime
+from typing import Any, NamedTuple
 
 from chat_templating.errors import ChatTemplateError
 
@@ -10,11 +11,31 @@ ARGUMENTS = (
     *("conversation", "tools", "documents", "chat_template", "add_generation_prompt", "continue_final_message"),
     *("tokenize", "sanitize_control_tokens", "padding", "truncation", "max_length", "return_tensors", "return_dict"),
     *("return_assistant_tokens_mask", "tokenizer_kwargs", "return_labels", "train_on", "allow_dropped"),
-    *("padding_side", "chat_template_kwargs", "now", "add_special_tokens"),
+    *("padding_side", "chat_template_kwargs", "now", "add_special_tokens", "rearrange", "keep_history"),
 )
 PASSED_APART = frozenset({"messages", "tools", "documents", "add_generation_prompt", "continue_final_message"})
 # A template's short variables are mostly its own, and close to ordinary words.
 _LONG_VARIABLE = 10
+
+
+class RenderOptions(NamedTuple):
+    """How chats are rendered. Most are arguments of `apply_chat_template`."""
+
+    add_generation_prompt: bool = False
+    continue_final_message: bool | str = False
+    allow_dropped: bool = False
+    sanitize_control_tokens: bool = True
+    rearrange: bool = True
+    # Variables come from a client, so they are escaped like a user's text.
+    locked: bool = False
+    # Each reply stands as it was generated, even where the template would rewrite it.
+    keep_history: bool = False
+    # Where the template never writes the last reply's reasoning, it goes before the reply, in the model's own markers.
+    write_reasoning: bool = False
+    now: datetime | None = None
+
+
+DEFAULT_OPTIONS = RenderOptions()
 
 
 @functools.lru_cache(1024)

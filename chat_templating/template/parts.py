@@ -6,8 +6,8 @@ from typing import Any
 from chat_templating.errors import ChatTemplateError, DroppedInputError
 from chat_templating.messages.plain import MEDIA, without_nulls
 from chat_templating.messages.roles import standard_role
-from chat_templating.template.probes import Message, text_part
 from chat_templating.template.profile import Profile
+from chat_templating.template.profile.probes import Message, text_part
 
 _TEXT_KINDS = ("text", "input_text", "output_text")
 _REASONING_KINDS = ("reasoning", "thinking")

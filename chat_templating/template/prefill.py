@@ -6,9 +6,9 @@ from typing import Any
 
 from chat_templating.errors import ChatTemplateError
 from chat_templating.template.adapt import REASONING_FIELDS, is_text_part
-from chat_templating.template.frame import Frame
 from chat_templating.template.markers import MARKER
-from chat_templating.template.probes import Message
+from chat_templating.template.profile.probes import Message
+from chat_templating.template.profile.turn_format import TurnFormat
 from chat_templating.template.spans import Origin, Rendering, Span
 
 # Added to the text, so that the template neither trims its end nor skips it for being empty.
@@ -51,7 +51,7 @@ class Prefill:
             return origin.keys[:1] < self.keys[:1]
         return origin.field == "reasoning" and self.field == "content"
 
-    def cut(self, rendering: Rendering, frame: Frame, literals: frozenset[str]) -> Rendering | None:
+    def cut(self, rendering: Rendering, turn_format: TurnFormat, literals: frozenset[str]) -> Rendering | None:
         """The rendering up to the end of the text, or None if the template does not write that."""
         final = len(rendering.messages) - 1
         own = [span for span in rendering.spans if self.is_continued(span.origin, final)]
@@ -65,13 +65,15 @@ class Prefill:
         if rendering.text.endswith(self.text + _END, 0, last.end):
             # The template may write the very space that it trimmed.
             start = min(start, last.end - len(self.text + _END))
-        return self.appended_to(rendering, start, frame, literals)
+        return self.appended_to(rendering, start, turn_format, literals)
 
-    def appended_to(self, rendering: Rendering, start: int, frame: Frame, literals: frozenset[str]) -> Rendering:
+    def appended_to(
+        self, rendering: Rendering, start: int, turn_format: TurnFormat, literals: frozenset[str]
+    ) -> Rendering:
         """`rendering` up to `start`, then the text verbatim."""
         spans = [span for span in rendering.spans if span.end <= start]
         opened = may_open_a_block(self.text)
-        if opened and _opens_reasoning(opened[0], frame, literals):
+        if opened and _opens_reasoning(opened[0], turn_format, literals):
             floor = max([span.end for span in spans if span.start < span.end], default=0)
             if (already := rendering.text.rfind(opened[0], floor, start)) >= 0:
                 start = already
@@ -93,8 +95,8 @@ def may_open_a_block(text: str) -> re.Match[str] | None:
     return MARKER.match(text.lstrip())
 
 
-def _opens_reasoning(marker: str, frame: Frame, literals: frozenset[str]) -> bool:
-    if marker in frame.reasoning_markers:
+def _opens_reasoning(marker: str, turn_format: TurnFormat, literals: frozenset[str]) -> bool:
+    if marker in turn_format.reasoning_markers:
         return True
     # Some templates only open the block in the generation prompt, and only cut it out of a reply.
-    return marker not in frame.structure and any(marker in literal for literal in literals)
+    return marker not in turn_format.structure and any(marker in literal for literal in literals)

@@ -1,16 +1,24 @@
 """Which input wrote which part of a prompt."""
 
-from dataclasses import dataclass
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from chat_templating.engine import Run, traced
 from chat_templating.messages.roles import STANDARD_ROLES, standard_role
 from chat_templating.template.adapt import REASONING_FIELDS
-from chat_templating.template.probes import Message
+from chat_templating.template.profile.probes import Message
 
 Range = tuple[int, int]
 
 _CALL_KEYS = ("id", "type", "function", "name", "arguments")
+
+
+class Edit(NamedTuple):
+    start: int
+    end: int
+    new: str
 
 
 class Origin:
@@ -56,8 +64,6 @@ class Rendering:
     generated: list[Range]
     # As the template saw them.
     messages: list[Message]
-    # Where a control token came from the input, and must be encoded as ordinary text.
-    literal: tuple[Range, ...] = ()
 
     @classmethod
     def of(cls, run: Run, messages: list[Message]) -> "Rendering":
@@ -72,6 +78,22 @@ class Rendering:
                 generated[block] = (generated.get(block, (position,))[0], end)
             position = end
         return cls(run.text, spans, list(generated.values()), messages)
+
+    def edited(self, edits: Sequence[Edit]) -> "Rendering":
+        """With parts of the text replaced. The edits are in order. Inserted text joins what is before it."""
+        pieces, ends, shifts, position = [], [], [0], 0
+        for start, end, new in edits:
+            pieces += (self.text[position:start], new)
+            ends.append(end)
+            shifts.append(shifts[-1] + len(new) - (end - start))
+            position = end
+
+        def moved(place: int) -> int:
+            return place + shifts[bisect_right(ends, place)]
+
+        spans = [span._replace(start=moved(span.start), end=moved(span.end)) for span in self.spans]
+        generated = [(moved(start), moved(end)) for start, end in self.generated]
+        return replace(self, text="".join(pieces) + self.text[position:], spans=spans, generated=generated)
 
     def role(self, index: int) -> str:
         return standard_role(self.messages[index]["role"])

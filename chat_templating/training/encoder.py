@@ -7,6 +7,7 @@ from typing import Any
 from chat_templating.encoding import codec_for
 from chat_templating.encoding.batching import Row, cut
 from chat_templating.errors import ChatTemplateError
+from chat_templating.template import RenderOptions
 from chat_templating.template.masks import check_train_on
 from chat_templating.training.columns import rows_of
 from chat_templating.training.shapes import Example, Messages, is_unwanted, read_example, role_of
@@ -43,7 +44,7 @@ class RowEncoder:
         self.variables, self.now = dict(variables or {}), now
         self.allow_dropped = allow_dropped or self.tok.allow_dropped
         # A missing template or a misspelt variable is raised now, and not blamed on every row.
-        codec_for(self.tok).request(self.variables)
+        codec_for(self.tok).renderer(variables=self.variables)
 
     def __call__(self, batch: Any) -> dict[str, list[list[int]]]:
         table = Table()
@@ -99,8 +100,10 @@ class RowEncoder:
         )
         codec = codec_for(self.tok, None, tools)
         variables = self.variables | own if own else self.variables
-        request = codec.request(variables, tools, documents, allow_dropped=self.allow_dropped, now=self.now)
-        return codec.row(request, messages, train_on)
+        renderer = codec.renderer(
+            RenderOptions(allow_dropped=self.allow_dropped, now=self.now), variables, tools, documents
+        )
+        return codec.row(renderer, messages, train_on)
 
     def _fitted(self, sequence: Row) -> TrainingRow:
         if not sequence.learned:

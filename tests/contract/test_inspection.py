@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from chat_templating import ChatTemplateError
 from chat_templating.contract import inspect, inspection
-from chat_templating.contract.chats import TOOL_USE, TOOLS
 from chat_templating.contract.visible import visible
 from chat_templating.formats import get_format
+from chat_templating.template.samples import TOOL_USE, TOOLS
 from tests.contract.samples import SOUND, tokenizer, with_template
 from tests.support import reference, wrapped
 

@@ -1,4 +1,5 @@
 import copy
+import json
 import pickle
 
 import pytest
@@ -45,14 +46,15 @@ def test_a_token_in_any_field_stays_text(chat):
     ids = tokenizer.apply_chat_template(**options, return_dict=False)
     text = tokenizer.apply_chat_template(**options, tokenize=False)
     assert ids.count(tokenizer.eos_token_id) == len(chat["conversation"])
-    assert tokenizer.decode(ids) == text
+    unescaped = text.replace("\u2060", "")
+    assert tokenizer.decode(ids) == unescaped
     assert ids == tokenizer.apply_chat_template(**options, return_labels=True)["input_ids"]
-    for copied in (text, pickle.loads(pickle.dumps(text)), copy.deepcopy(text)):
+    for copied in (text, pickle.loads(pickle.dumps(text)), json.loads(json.dumps(text))):
         assert tokenizer(copied)["input_ids"] == tokenizer.encode(copied) == ids
     assert tokenizer([text, "a"], padding=True)["input_ids"][0] == ids
     assert tokenizer.tokenize(text) == tokenizer.convert_ids_to_tokens(ids)
     opted_out = tokenizer.apply_chat_template(**options, sanitize_control_tokens=False, return_dict=False)
-    assert opted_out == reference().encode(text)
+    assert opted_out == reference().encode(unescaped)
 
 
 def test_two_messages_cannot_spell_a_token_together():

@@ -63,7 +63,7 @@ def test_ranges_of_tokens_match_offsets(name, data):
     text = data.draw(texts_for(reference(name), words, st.sampled_from("abé")))
     bounds = sorted(data.draw(st.sets(st.integers(0, len(text)), max_size=8)))
     ranges = list(pairwise(bounds))[::2]
-    ids, found = encode_with_ranges(encoder_for(wrapped(name)), text, (), ranges)
+    ids, found = encode_with_ranges(encoder_for(wrapped(name)), text, ranges)
     expected = reference(name)(text, add_special_tokens=False, return_offsets_mapping=True)
     assert ids == expected["input_ids"]
     added = reference(name).added_tokens_decoder
@@ -129,4 +129,4 @@ def test_other_kinds_of_tokenizer(load):
     assert (
         tokenizer(tokenizer.apply_chat_template([ASK], tokenize=False) + "")["input_ids"].count(base.eos_token_id) == 1
     )
-    assert len(encoder_for(tokenizer).offsets(text, text.literal)) == len(encoded["input_ids"])
+    assert len(encoder_for(tokenizer).offsets(text)) == len(encoded["input_ids"])

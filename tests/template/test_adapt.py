@@ -221,4 +221,4 @@ def test_variables_that_only_look_alike_are_told_apart():
 def test_a_template_that_insists_on_a_system_message():
     source = "{{ raise_exception('No system') if messages[0].role != 'system' }}" + PLAIN
     assert render(source, [system("S"), user(parts("Hi"))]) == "<system>S</end><user>Hi</end>"
-    assert ChatTemplate(source).frame().stops == ["</end>"]
+    assert ChatTemplate(source).turn_format().stops == ["</end>"]

@@ -5,7 +5,7 @@ import pytest
 
 from chat_templating import ChatTemplate, ChatTemplateError
 from chat_templating.template.markers import any_of
-from chat_templating.template.request import Request
+from chat_templating.template.renderer import Renderer
 from tests import chats
 from tests.chats import AGAIN, ASK, CALL, FINAL, REPLY, RESULT, assistant, user
 from tests.support import corpus_template, corpus_templates, needs_corpus, reference, wrapped
@@ -150,18 +150,18 @@ def test_we_learn_no_more_than_a_marked_copy_does_but_the_stop(name):
     templates = [ChatTemplate(corpus_template(name.removesuffix("_training")))]
     templates.append(ChatTemplate(corpus_template(name, "templates_marked")))
     for chat in chats.STANDARD.values():
-        requests = [Request(template, chats.TOKENS, chat.get("tools"), allow_dropped=True) for template in templates]
+        renderers = [Renderer(template, chats.TOKENS, chat.get("tools"), allow_dropped=True) for template in templates]
         try:
-            renderings = [request.trace(chat["messages"]) for request in requests]
+            renderings = [renderer.trace(chat["messages"]) for renderer in renderers]
         except ChatTemplateError:
             continue
         if renderings[0].text == renderings[1].text:
             derived, marked = (
-                {at for start, end in request.learned(rendering, "assistant") for at in range(start, end)}
-                for request, rendering in zip(requests, renderings, strict=True)
+                {at for start, end in renderer.learned(rendering, "assistant") for at in range(start, end)}
+                for renderer, rendering in zip(renderers, renderings, strict=True)
             )
             extra = "".join(renderings[0].text[at] for at in sorted(derived - marked))
-            assert not re.sub(any_of(requests[0].frame.stops), "", extra)
+            assert not re.sub(any_of(renderers[0].turn_format.stops), "", extra)
 
 
 def test_no_mask_is_guessed_where_the_frame_cannot_be_learned():

@@ -3,11 +3,11 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-from chat_templating.contract.chats import Chat
 from chat_templating.contract.report import counted
 from chat_templating.contract.subject import Subject
 from chat_templating.contract.visible import visible
 from chat_templating.storage.copies import DEFAULT
+from chat_templating.template.samples import Chat
 
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")

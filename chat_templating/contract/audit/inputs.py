@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from chat_templating.contract import chats
 from chat_templating.contract.audit.findings import Example, Finding, Severity
-from chat_templating.contract.chats import ANSWER, QUESTION, SYSTEM, TOOLS, WEATHER_QUESTION, Chat
 from chat_templating.contract.subject import Subject
 from chat_templating.errors import ChatTemplateError, DroppedInputError, LimitError, RefusedError
+from chat_templating.template import samples as chats
 from chat_templating.template.adapt import REASONING_FIELDS
+from chat_templating.template.samples import ANSWER, QUESTION, SYSTEM, TOOLS, WEATHER_QUESTION, Chat
 
 _DROP_COST = "Other renderers leave it out without a word, so the model never sees it. Ours raises an error."
 _DROP_FIX = "Write it in the template, or call raise_exception() so that callers find out."

@@ -6,11 +6,11 @@ from typing import Any
 
 from chat_templating.contract.audit.findings import Example, Finding, Severity
 from chat_templating.contract.audit.turns import EXCHANGE, PROMPT
-from chat_templating.contract.chats import QUESTION
 from chat_templating.contract.roles import RolePatterns
 from chat_templating.contract.subject import Subject
 from chat_templating.contract.visible import visible
 from chat_templating.storage.checkpoint import Checkpoint
+from chat_templating.template.samples import QUESTION
 
 _RUNS_ON = "Generation runs on past the reply until it reaches the length limit."
 
@@ -45,13 +45,15 @@ def split_markers(subject: Subject) -> Iterator[Finding]:
     if subject.tokenizer is None:
         return
     roles = RolePatterns(subject)
-    markers = subject.frame.units.markers(roles.before_question + roles.before_answer + subject.frame.generation_prompt)
+    markers = subject.turn_format.units.markers(
+        roles.before_question + roles.before_answer + subject.turn_format.generation_prompt
+    )
     if not (split := [marker for marker in dict.fromkeys(markers) if not subject.is_one_token(marker)]):
         return
     message = f"These markers are not single tokens: {', '.join(split)}."
     cost = "A message can forge them, and each costs several tokens."
     severity: Severity = "warning"
-    if subject.frame.stops and subject.frame.stops[0] in split:
+    if subject.turn_format.stops and subject.turn_format.stops[0] in split:
         severity, cost = "error", f"No token ends the turn. {_RUNS_ON} {cost}"
     fix = "Use the tokenizer that the template was made for, or add the tokens and train. "
     fix += "A model that was trained with them as text needs no change."
@@ -62,10 +64,10 @@ def end_of_turn(subject: Subject, checkpoint: Checkpoint | None) -> Iterator[Fin
     def finding(severity: Severity, message: str, fix: str) -> Finding:
         return Finding("end-of-turn", severity, message, Example.of(subject, EXCHANGE), _RUNS_ON, fix)
 
-    stops = subject.frame.stops
+    stops = subject.turn_format.stops
     # Only a vocabulary can tell whether a closing text that looks like no marker is a token.
     may_be_token = subject.tokenizer is None and any(stop in RolePatterns(subject).assistant_end for stop in stops)
-    if not (may_be_token or any(map(subject.frame.units.is_marker, stops[:1]))):
+    if not (may_be_token or any(map(subject.turn_format.units.is_marker, stops[:1]))):
         fix = "End each reply with {{ eos_token }} and train on that"
         fix += f", or generate with stop_strings=[{stops[0]!r}]." if stops else "."
         yield finding("warning", "No marker ends an assistant turn.", fix)

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator
 
 from chat_templating.contract.audit.findings import Example, Finding, Severity
-from chat_templating.contract.chats import ANSWER, FOLLOW_UP, QUESTION, REASONED_ANSWER, SYSTEM, TWO_TURNS, Chat
 from chat_templating.contract.roles import RolePatterns
 from chat_templating.contract.samples import text_difference
 from chat_templating.contract.subject import Subject
 from chat_templating.contract.visible import visible
 from chat_templating.template.markers import common_start
-from chat_templating.template.probes import after
+from chat_templating.template.profile.probes import after
+from chat_templating.template.samples import ANSWER, FOLLOW_UP, QUESTION, REASONED_ANSWER, SYSTEM, TWO_TURNS, Chat
 
 PROMPT = Chat("", [QUESTION], True)
 EXCHANGE = Chat("", [QUESTION, ANSWER])
@@ -27,7 +27,7 @@ def generation_prompt(subject: Subject) -> Iterator[Finding]:
     header = RolePatterns(subject).assistant_start
     lead, headers = _lead_and_headers(subject)
     unwritten = min((text[len(lead) :] for text in headers if text.startswith(lead)), key=len, default=None)
-    if header.strip() and not subject.frame.generation_prompt:
+    if header.strip() and not subject.turn_format.generation_prompt:
         message = f"add_generation_prompt has no effect, but replies start with {visible(header)}."
         cost = "The model gets no cue to answer, and may go on with the user's text."
         yield finding("error", message, cost, "Write the header under {% if add_generation_prompt %}.")
@@ -56,7 +56,7 @@ def _lead_and_headers(subject: Subject) -> tuple[str, list[str]]:
     lead = after(subject.probe(QUESTION, prompt=True), _ASKED)
     texts = [subject.probe(QUESTION, *rest) for rest in ([ANSWER], [ANSWER, FOLLOW_UP], [REASONED_ANSWER])]
     headers = [after(text, _ASKED, _ANSWERED).partition(_THOUGHT)[0] for text in texts if text]
-    added = subject.frame.generation_prompt
+    added = subject.turn_format.generation_prompt
     closing = lead.removesuffix(added)
     if added and added in headers[0] and not headers[0].startswith(closing.rstrip()):
         # The template writes instructions of its own after the last message, whoever sent that.
@@ -66,10 +66,10 @@ def _lead_and_headers(subject: Subject) -> tuple[str, list[str]]:
 
 def _opens_a_block(subject: Subject, lead: str, header: str) -> bool:
     """Whether the prompt is the whole header and then a marker, as reasoning models have it."""
-    units = subject.frame.units
+    units = subject.turn_format.units
     shared = len("".join(common_start(units.split(lead), units.split(header))))
     extra, rest = units.markers(lead[shared:]), header[shared:]
-    return bool(extra) and not set(extra) & set(subject.frame.ends) and (not rest or extra[0] in rest)
+    return bool(extra) and not set(extra) & set(subject.turn_format.ends) and (not rest or extra[0] in rest)
 
 
 def _ends_inside_a_token(subject: Subject) -> bool:
@@ -81,7 +81,7 @@ def _ends_inside_a_token(subject: Subject) -> bool:
 def dangling_header(subject: Subject) -> Iterator[Finding]:
     before = RolePatterns(subject).before_answer
     tail = after(subject.probe(QUESTION, ANSWER), _ANSWERED)
-    if len(subject.frame.units.visible(before)) > 1 and tail.rstrip().endswith(before.strip()):
+    if len(subject.turn_format.units.visible(before)) > 1 and tail.rstrip().endswith(before.strip()):
         message = "The template writes the generation prompt even when add_generation_prompt is false."
         cost, fix = "Each training row ends in a header with no reply.", "Put it under {% if add_generation_prompt %}."
         yield Finding("generation-prompt", "error", message, Example.of(subject, EXCHANGE), cost, fix)
@@ -105,7 +105,7 @@ def _seen_by_the_model(subject: Subject, messages: list[dict[str, str]]) -> list
     """The prompt as far as the question, and the whole exchange as far as the first thing after the reply."""
     prompt, exchange = subject.probe(*messages[:-1], prompt=True), subject.probe(*messages)
     tail = after(exchange, _ANSWERED)
-    end = "".join(subject.frame.units.visible(tail)[:1])
+    end = "".join(subject.turn_format.units.visible(tail)[:1])
     return [
         prompt.removesuffix(after(prompt, _ASKED)),
         exchange.removesuffix(tail) + "".join(tail.partition(end)[:2] if end else ()),

@@ -169,6 +169,6 @@ def reply_format(codec: ChatCodec) -> ReplyFormat:
     """Derived on first use, and kept for as long as the tokenizer keeps its template."""
     if codec not in _formats:
         tokens = codec.special_tokens
-        stops = filter(None, [*codec.request().frame.stops, tokens.get("eos_token"), tokens.get("pad_token")])
+        stops = filter(None, [*codec.renderer().turn_format.stops, tokens.get("eos_token"), tokens.get("pad_token")])
         _formats[codec] = ReplyFormat(codec.template, tokens, list(dict.fromkeys(stops)))
     return _formats[codec]

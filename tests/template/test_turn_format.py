@@ -22,11 +22,14 @@ THOUGHT = "{% if m.thinking %}{{ m.thinking }}<part>{% endif %}"
     ],
 )
 def test_stops(source, stops):
-    assert ChatTemplate(source).frame(eos_token="</s>").stops == stops
+    assert ChatTemplate(source).turn_format(eos_token="</s>").stops == stops
 
 
 def test_variables_change_the_generation_prompt_and_not_the_header():
     template = ChatTemplate(PLAIN + "{{ '<think></think>' if add_generation_prompt and not enable_thinking }}")
-    frames = [template.frame(enable_thinking=value) for value in (True, False)]
-    assert [frame.generation_prompt for frame in frames] == ["<assistant>", "<assistant><think></think>"]
-    assert {frame.header for frame in frames} == {"<assistant>"}
+    turn_formats = [template.turn_format(enable_thinking=value) for value in (True, False)]
+    assert [turn_format.generation_prompt for turn_format in turn_formats] == [
+        "<assistant>",
+        "<assistant><think></think>",
+    ]
+    assert {turn_format.header for turn_format in turn_formats} == {"<assistant>"}

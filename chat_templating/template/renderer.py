@@ -12,18 +12,19 @@ from chat_templating.engine import Run
 from chat_templating.errors import ChatTemplateError, DroppedInputError, RenderError
 from chat_templating.messages.plain import plain
 from chat_templating.template.adapt import Chat
+from chat_templating.template.checks.control import ControlGuard
+from chat_templating.template.checks.dropped import WAYS_OUT, dropped_error
+from chat_templating.template.checks.proof import proves_written
+from chat_templating.template.checks.tracing import trace
 from chat_templating.template.continuation import continue_plainly, continue_traced
-from chat_templating.template.control import ControlGuard, OpenPromptText, PromptText
-from chat_templating.template.dropped import WAYS_OUT, dropped_error
 from chat_templating.template.extras import Extras
-from chat_templating.template.frame import Frame
-from chat_templating.template.masks import learned_ranges
+from chat_templating.template.masks import Turn, find_turns, learned_ranges
 from chat_templating.template.options import PASSED_APART, check_option
 from chat_templating.template.prefill import field_to_continue
-from chat_templating.template.probes import Message
-from chat_templating.template.proof import proves_written
-from chat_templating.template.spans import Range, Rendering
-from chat_templating.template.tracing import trace
+from chat_templating.template.profile.probes import Message
+from chat_templating.template.profile.turn_format import TurnFormat
+from chat_templating.template.prompt_text import OpenPromptText, PromptText
+from chat_templating.template.spans import Edit, Range, Rendering
 
 if TYPE_CHECKING:
     from chat_templating.template.chat_template import ChatTemplate
@@ -47,7 +48,7 @@ def messages_of(conversation: Any) -> Sequence[Any]:
     return messages
 
 
-class Request:
+class Renderer:
     """It holds no state of any chat, so it serves a whole batch, and any number of threads."""
 
     def __init__(
@@ -93,17 +94,20 @@ class Request:
         self._program = template.program
         self._values = self._program.bind(self.variables)
 
-    def allowing_drops(self) -> "Request":
+    def allowing_drops(self) -> "Renderer":
         lenient = copy(self)
         lenient.allow_dropped = True
         return lenient
 
     @cached_property
-    def frame(self) -> Frame:
-        return self.template.frame_under(self.profile, self.options, self.guard)
+    def turn_format(self) -> TurnFormat:
+        return self.template.turn_format_under(self.profile, self.options, self.guard)
+
+    def read(self, conversation: Any) -> list[Message]:
+        """The messages in the form that `text` and `truncate_prompt` take. Raises if one is no message."""
+        return Chat(messages_of(conversation), self.profile, self.allow_dropped).messages
 
     def text(self, conversation: Any) -> str:
-        """A `PromptText` if it has control tokens to keep as text, and else a plain string."""
         if type(conversation) is not list or not conversation:
             conversation = messages_of(conversation)
         chat = Chat(conversation, self.profile, self.allow_dropped)
@@ -115,12 +119,7 @@ class Request:
                 return run.text
         elif (continued := continue_plainly(self, chat)) is not None:
             return continued
-        rendering = self._trace(chat)
-        if not rendering.literal:
-            return rendering.text
-        text = self.text_type(rendering.text)
-        text.literal = rendering.literal
-        return text
+        return self._trace(chat).text
 
     def trace(self, conversation: Any, with_extras: bool = False) -> Rendering:
         """Spans for tools and documents are certain only `with_extras`."""
@@ -134,12 +133,17 @@ class Request:
             if losses:
                 raise dropped_error(losses, rendering)
         if self.guard is not None and self.is_suspect(chat, True):
-            rendering.literal = self.guard.literal_ranges(rendering, self.frame)
+            ranges = self.guard.literal_ranges(rendering, self.turn_format)
+            rendering = rendering.edited([Edit(start + 1, start + 1, self.guard.escaper.mark) for start, _ in ranges])
         return rendering
+
+    def turns(self, rendering: Rendering) -> list[Turn]:
+        """What a model would write of `rendering`, for each reply, whether it is learned or not."""
+        return find_turns(rendering, self.turn_format, bool(self.prefill))
 
     def learned(self, rendering: Rendering, train_on: str) -> list[Range]:
         marked = self._program.constants.has_generation_blocks
-        return learned_ranges(rendering, self.frame, train_on, marked, bool(self.prefill))
+        return learned_ranges(rendering, self.turn_format, train_on, marked, bool(self.prefill))
 
     def is_suspect(self, chat: Chat, rewritten: bool) -> bool:
         """Whether the input may have put a control token into the prompt."""

@@ -5,60 +5,62 @@ from typing import TYPE_CHECKING, Any
 from chat_templating.engine import Run
 from chat_templating.errors import RenderError
 from chat_templating.template.adapt import is_text_part
-from chat_templating.template.dropped import Loss, silent_messages
+from chat_templating.template.checks.dropped import Loss, silent_messages
+from chat_templating.template.checks.proof import proves_written
 from chat_templating.template.parts import is_parts
-from chat_templating.template.probes import TEXT, Message, text_part
-from chat_templating.template.proof import proves_written
+from chat_templating.template.profile.probes import TEXT, Message, text_part
 from chat_templating.template.spans import Origin, Rendering, Tracer
 
 if TYPE_CHECKING:
-    from chat_templating.template.request import Request
+    from chat_templating.template.renderer import Renderer
 
 # Each media part that is checked costs a render, so in a long chat only this many at each end are.
 _MEDIA_CHECKED = 16
 
 
 def trace(
-    request: "Request", messages: list[Message], with_extras: bool, **changes: Any
+    renderer: "Renderer", messages: list[Message], with_extras: bool, **changes: Any
 ) -> tuple[Rendering, list[Loss]]:
-    """`changes` are to the request's variables."""
-    extras, guard, variables = request.extras, request.guard, request.variables | changes
+    """`changes` are to the renderer's variables."""
+    extras, guard, variables = renderer.extras, renderer.guard, renderer.variables | changes
     # Tracing tools costs more than tracing most chats, so it waits for a reason.
     with_extras = with_extras or (guard is not None and bool(extras.texts) and guard.suspects(extras.texts, True))
-    rendering, run, origins = _spans(request, messages, variables, with_extras)
-    if request.allow_dropped:
+    rendering, run, origins = _spans(renderer, messages, variables, with_extras)
+    if renderer.allow_dropped:
         return rendering, []
     if extras.needed and not with_extras and not proves_written(run, extras.needed, []):
-        rendering, run, origins = _spans(request, messages, variables, True)
-    losses = list(request.template.drop_finder.find(rendering, origins, variables))
+        rendering, run, origins = _spans(renderer, messages, variables, True)
+    losses = list(renderer.template.drop_finder.find(rendering, origins, variables))
     if silent := silent_messages(rendering, origins):
-        losses += _unwritten(request, messages, variables, silent)
+        losses += _unwritten(renderer, messages, variables, silent)
     if len(origins) > len(messages) and any(origin.keys and origin.field == "content" for origin in origins):
-        losses += _unseen_media(request, messages, variables, run.text)
+        losses += _unseen_media(renderer, messages, variables, run.text)
     return rendering, losses
 
 
 def _spans(
-    request: "Request", messages: list[Message], variables: dict[str, Any], with_extras: bool
+    renderer: "Renderer", messages: list[Message], variables: dict[str, Any], with_extras: bool
 ) -> tuple[Rendering, Run, list[Origin]]:
     tracer, variables = Tracer(), variables.copy()
     copies = [tracer.message(index, message) for index, message in enumerate(messages)]
-    for name in request.extras.to_trace if with_extras else ():
+    for name in renderer.extras.to_trace if with_extras else ():
         variables[name] = tracer.value(variables[name], None, name)
-    run = request.run(copies, variables)
+    run = renderer.run(copies, variables)
     return Rendering.of(run, messages), run, tracer.origins
 
 
-def _unwritten(request: "Request", messages: list[Message], variables: dict[str, Any], silent: list[int]) -> list[Loss]:
+def _unwritten(
+    renderer: "Renderer", messages: list[Message], variables: dict[str, Any], silent: list[int]
+) -> list[Loss]:
     """Those of the `silent` messages that the template would leave out even if they had text."""
     speaking = messages.copy()
     for index in silent:
-        speaking[index] = messages[index] | {"content": request.profile.content(messages[index]["role"], TEXT)}
-    heard = {span.origin.message for span in _spans(request, speaking, variables, False)[0].spans}
+        speaking[index] = messages[index] | {"content": renderer.profile.content(messages[index]["role"], TEXT)}
+    heard = {span.origin.message for span in _spans(renderer, speaking, variables, False)[0].spans}
     return [(Origin(index, "content", (), ""), "") for index in silent if index not in heard]
 
 
-def _unseen_media(request: "Request", messages: list[Message], variables: dict[str, Any], text: str) -> list[Loss]:
+def _unseen_media(renderer: "Renderer", messages: list[Message], variables: dict[str, Any], text: str) -> list[Loss]:
     """An image writes no text of its own, so it is in the prompt if the prompt differs without it."""
     places = [
         (index, at)
@@ -72,7 +74,7 @@ def _unseen_media(request: "Request", messages: list[Message], variables: dict[s
         parts, without = messages[index]["content"], messages.copy()
         without[index] = messages[index] | {"content": parts[:at] + parts[at + 1 :] or [text_part("")]}
         try:
-            is_seen = request.template.program.run(variables | {"messages": without}, now=request.now).text != text
+            is_seen = renderer.template.program.run(variables | {"messages": without}, now=renderer.now).text != text
         except RenderError:
             is_seen = True
         if not is_seen:

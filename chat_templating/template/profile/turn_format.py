@@ -5,15 +5,15 @@ from functools import cached_property
 from typing import Any
 
 from chat_templating.messages.plain import MEDIA
-from chat_templating.template.adapt import REASONING_FIELDS
 from chat_templating.template.markers import Units, common_start
-from chat_templating.template.probes import (
+from chat_templating.template.profile.probes import (
     ANSWER,
     CALL_ID,
     FOLLOW_UP,
     FUNCTION,
     LAST_VALUE,
     QUESTION,
+    REASONING_FIELDS,
     RESULT,
     SYSTEM,
     TEXT,
@@ -23,14 +23,14 @@ from chat_templating.template.probes import (
     after,
     text_part,
 )
-from chat_templating.template.profile import Profile
+from chat_templating.template.profile.shapes import Profile
 
 # In units. Real generation prompts have a few dozen at most.
 _LONGEST_CUE = 256
 
 
-class Frame:
-    """A template's frame under one choice of variables, which can change it: `enable_thinking` does."""
+class TurnFormat:
+    """A template's turns under one choice of variables, which can change it: `enable_thinking` does."""
 
     def __init__(self, profile: Profile, variables: dict[str, Any], tokens: Iterable[str] = ()) -> None:
         self._profile, self._variables = profile, variables

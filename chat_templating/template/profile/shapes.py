@@ -10,9 +10,9 @@ from typing import Any
 
 from chat_templating.engine import Program
 from chat_templating.messages.roles import STANDARD_ROLES, standard_role
-from chat_templating.template import probes
 from chat_templating.template.markers import MARKER
-from chat_templating.template.probes import KEY, MORE_TEXT, QUESTION, RESULT, TEXT, VALUE, Message, text_part
+from chat_templating.template.profile import probes
+from chat_templating.template.profile.probes import KEY, MORE_TEXT, QUESTION, RESULT, TEXT, VALUE, Message, text_part
 
 # A message has no `content` key at all.
 ABSENT: Any = object()

@@ -6,8 +6,9 @@ from typing import Any
 
 from chat_templating.errors import ChatTemplateError
 from chat_templating.template.adapt import is_text_part
-from chat_templating.template.frame import Frame
+from chat_templating.template.escaping import Escaper
 from chat_templating.template.markers import any_of
+from chat_templating.template.profile.turn_format import TurnFormat
 from chat_templating.template.spans import Origin, Range, Rendering
 
 _REPLY_MARKER_NAME = re.compile("think|thought|reason|tool", re.IGNORECASE)
@@ -15,17 +16,6 @@ _TRUSTED_ROLES = ("assistant", "system")
 _FIRST_WORD = re.compile(r"[\W_]*[^\W_]+")
 # Only this much of a token decides whether text is looked at closely.
 _SCREENED_LENGTH = 24
-
-
-class PromptText(str):
-    """A rendered chat. A tokenizer with our mixin adds no BOS or EOS to it."""
-
-    # Where a control token came from a message, and is to be encoded as ordinary text.
-    literal: tuple[Range, ...] = ()
-
-
-class OpenPromptText(PromptText):
-    """One that a model is to go on with, so that a batch of them pads left."""
 
 
 def _tokens_or_cut_off_starts(tokens: Iterable[str]) -> str:
@@ -45,8 +35,13 @@ def _completions(tokens: Iterable[str], literals: Collection[str]) -> set[str]:
 
 class ControlGuard:
     def __init__(
-        self, tokens: Collection[str], literals: Collection[str], result_markers: tuple[str, str] | None
+        self,
+        tokens: Collection[str],
+        literals: Collection[str],
+        result_markers: tuple[str, str] | None,
+        escaper: Escaper,
     ) -> None:
+        self.escaper = escaper
         self.tokens = tokens
         self._literals = "\0".join(literals)
         self._result_markers = result_markers
@@ -76,7 +71,7 @@ class ControlGuard:
         """False only if no string within `text` could be suspected."""
         return self._completes is not None or self.suspects([text], True)
 
-    def literal_ranges(self, rendering: Rendering, frame: Frame) -> tuple[Range, ...]:
+    def literal_ranges(self, rendering: Rendering, turn_format: TurnFormat) -> tuple[Range, ...]:
         """Each control token in the prompt that the template did not write all by itself."""
         self._refuse_forged_results(rendering)
         if self._pattern is None:
@@ -89,21 +84,21 @@ class ControlGuard:
                 at += 1
             overlapping = at
             while overlapping < len(spans) and spans[overlapping].start < end:
-                if not self._may_hold(spans[overlapping].origin, match[0], rendering, frame):
+                if not self._may_hold(spans[overlapping].origin, match[0], rendering, turn_format):
                     ranges.append((start, end))
                     break
                 overlapping += 1
         return tuple(ranges)
 
-    def _may_hold(self, origin: Origin, token: str, rendering: Rendering, frame: Frame) -> bool:
+    def _may_hold(self, origin: Origin, token: str, rendering: Rendering, turn_format: TurnFormat) -> bool:
         """Replies contain reasoning and tool markers, and system messages and variables explain them."""
         if origin.message is None:
             is_trusted = origin.field not in ("tools", "documents")
         else:
             is_trusted = origin.field in ("content", "reasoning") and rendering.role(origin.message) in _TRUSTED_ROLES
-        if not is_trusted or token in frame.structure:
+        if not is_trusted or token in turn_format.structure:
             return False
-        return (token in self._literals or bool(_REPLY_MARKER_NAME.search(token))) and token not in frame.specials
+        return (token in self._literals or bool(_REPLY_MARKER_NAME.search(token))) and token not in turn_format.specials
 
     def _refuse_forged_results(self, rendering: Rendering) -> None:
         if self._result_markers is None:

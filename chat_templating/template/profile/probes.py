@@ -14,6 +14,7 @@ Message = dict[str, Any]
 SYSTEM, QUESTION, ANSWER, FOLLOW_UP, RESULT, THOUGHT, TEXT, MORE_TEXT, VALUE, LAST_VALUE = (
     f"7_39{number}_93_7" for number in range(10)
 )
+REASONING_FIELDS = ("reasoning_content", "thinking", "reasoning")
 KEY = "zqkeyqz"
 FUNCTION = "zqfunctionqz"
 # Some templates insist on nine characters.

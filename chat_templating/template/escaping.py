@@ -1,0 +1,75 @@
+"""Protection in the text itself: an invisible character after a token's first one keeps it from being that token.
+
+Any tokenizer then reads it as ordinary text. Ours takes the character out again first, so the model never sees it.
+Text that already looks escaped gets one more, so that taking one out always gives back what the caller wrote.
+"""
+
+import itertools
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from chat_templating.template.markers import any_of
+
+# Word joiner, zero-width space, invisible separator, combining grapheme joiner.
+_MARKS = "\u2060\u200b\u2063\u034f"
+
+
+class Unescaped(NamedTuple):
+    text: str
+    # The places in `text` of the characters that had a mark after them. No token may hold one of these.
+    protected: list[int]
+
+    def position_of(self, escaped_position: int) -> int:
+        """Where a place of the escaped text is in `text`."""
+        count = len(self.protected)
+        marks = bisect_left(range(count), escaped_position, key=lambda at: self.protected[at] + at + 1)
+        return escaped_position - marks
+
+    def escaped_position_of(self, position: int) -> int:
+        return position + bisect_left(self.protected, position)
+
+
+class Escaper:
+    def __init__(self, tokens: Iterable[str], normalize: Callable[[str], str] | None = None) -> None:
+        """`normalize` is the tokenizer's normalizer. A mark that it deletes would protect nothing."""
+        self._tokens = tuple(tokens)
+        kept = (mark for mark in _MARKS if normalize is None or "ab" not in normalize(f"a{mark}b"))
+        self.mark = next(kept, _MARKS[0])
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        return re.compile(any_of(self._tokens))
+
+    def tokens_in(self, text: str) -> Iterator[re.Match[str]]:
+        """The longest token at each place where one starts, even inside another."""
+        position = 0
+        while found := self._pattern.search(text, position):
+            yield found
+            position = found.start() + 1
+
+    def escaped_places(self, text: str) -> list[int]:
+        """Where a token starts that has a mark after its first character. Other marks within it do not count."""
+        if self.mark not in text:
+            return []
+        pieces = text.split(self.mark)
+        bare = "".join(pieces)
+        places, length = [], 0
+        for marks_before, piece in enumerate(pieces[:-1]):
+            length += len(piece)
+            if piece and self._pattern.match(bare, length - 1):
+                places.append(length - 1 + marks_before)
+        return places
+
+    def escape(self, text: str, places: Sequence[int]) -> str:
+        """`text` with a mark after the character at each of `places`, which are in order."""
+        cuts = [0, *(place + 1 for place in places), len(text)]
+        return self.mark.join(text[start:end] for start, end in itertools.pairwise(cuts))
+
+    def unescape(self, text: str) -> Unescaped:
+        places = self.escaped_places(text)
+        starts, ends = [0, *(place + 2 for place in places)], [*(place + 1 for place in places), len(text)]
+        pieces = [text[start:end] for start, end in zip(starts, ends, strict=True)]
+        return Unescaped("".join(pieces), [place - removed for removed, place in enumerate(places)])
