@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import psutil
 
-from chat_templating.training.workers import default_workers
+from chat_templating.training.runners.workers import default_workers
 from tests.support import ROOT, bench_rows, tokenizer_source
 
 

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from chat_templating.lazy import load_on_use
-from chat_templating.training.single_chat import read_chat
+from chat_templating.training.readers.single_chat import read_chat
 from chat_templating.training.trl_support import masks_for_trl
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from chat_templating.encoding.batching import Row, cut
 from chat_templating.errors import ChatTemplateError
 from chat_templating.template import RenderOptions
 from chat_templating.template.masks import check_train_on
-from chat_templating.training.columns import rows_of
+from chat_templating.training.readers.arrow_rows import rows_of
 from chat_templating.training.shapes import Example, Messages, is_unwanted, read_example, role_of
 from chat_templating.training.table import COLUMNS, PAIR_WIDTH, SINGLE_WIDTH, Table, TrainingRow
 

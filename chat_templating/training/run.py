@@ -11,13 +11,13 @@ from typing import Any
 from chat_templating.encoding import templates_of
 from chat_templating.errors import ChatTemplateError, import_extra
 from chat_templating.storage.atomic import replacing
-from chat_templating.training.batches import BadRow
-from chat_templating.training.encoded_batch import Results, encode_batch
 from chat_templating.training.encoder import RowEncoder
 from chat_templating.training.prepared_file import PreparedWriter, describe_run
-from chat_templating.training.sources import Source, list_sources, read_batches
+from chat_templating.training.readers.batches import BadRow
+from chat_templating.training.readers.sources import Source, list_sources, read_batches
+from chat_templating.training.runners.encoded_batch import Results, encode_batch
+from chat_templating.training.runners.workers import default_workers, encode_here
 from chat_templating.training.summary import Summary
-from chat_templating.training.workers import default_workers, encode_here
 
 Progress = Callable[[Summary, str, float | None], None]
 
@@ -64,7 +64,7 @@ def prepare(
     )
     batches = read_batches(sources, encoding)
     if ray:
-        from chat_templating.training.on_ray import encode_on_ray
+        from chat_templating.training.runners.on_ray import encode_on_ray
 
         results = encode_on_ray(encoder, batches, None if ray is True else ray, workers)
     else:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from chat_templating.encoding.batching import IGNORED_LABEL
-from chat_templating.training.encoded_batch import EncodedBatch
+from chat_templating.training.runners.encoded_batch import EncodedBatch
 
 _SHORTEST_BIN = 32
 

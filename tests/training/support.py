@@ -5,10 +5,10 @@ from itertools import groupby
 
 import pyarrow.parquet as pq
 
-from chat_templating.training.batches import Cells
-from chat_templating.training.columns import rows_of
-from chat_templating.training.csv_rows import decode_cells
-from chat_templating.training.sources import list_sources, read_batches
+from chat_templating.training.readers.arrow_rows import rows_of
+from chat_templating.training.readers.batches import Cells
+from chat_templating.training.readers.csv_rows import decode_cells
+from chat_templating.training.readers.sources import list_sources, read_batches
 from tests.support import FIXTURES
 
 DATA = FIXTURES / "training"

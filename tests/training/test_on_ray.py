@@ -8,8 +8,10 @@ import psutil
 import pytest
 
 from chat_templating.errors import ChatTemplateError
-from chat_templating.training import RowEncoder, on_ray, prepare, sources
-from chat_templating.training.local_ray import ray_session
+from chat_templating.training import RowEncoder, prepare
+from chat_templating.training.readers import sources
+from chat_templating.training.runners import on_ray
+from chat_templating.training.runners.local_ray import ray_session
 from tests.support import SMOL, wrapped
 from tests.training.support import DATA, assistant, numbered_chats, user, write_lines, written_rows
 

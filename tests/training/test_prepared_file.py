@@ -6,7 +6,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from chat_templating.errors import ChatTemplateError
-from chat_templating.training import load_prepared, prepare, prepared_file, read_record, sources
+from chat_templating.training import load_prepared, prepare, prepared_file, read_record
+from chat_templating.training.readers import sources
 from tests.support import SMOL, wrapped
 from tests.training.support import DATA, learned, numbered_chats, write_lines, written_rows
 

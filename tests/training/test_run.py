@@ -5,7 +5,8 @@ import pytest
 from datasets import Dataset
 
 from chat_templating.errors import ChatTemplateError
-from chat_templating.training import RowEncoder, prepare, sources
+from chat_templating.training import RowEncoder, prepare
+from chat_templating.training.readers import sources
 from tests.support import CORPUS, needs_corpus, wrapped
 from tests.training.support import DATA, assistant, learned, numbered_chats, user, write_lines, written_rows
 

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from chat_templating.errors import ChatTemplateError
-from chat_templating.training import csv_rows, json_rows
-from chat_templating.training.batches import Unreadable
+from chat_templating.training.readers import csv_rows, json_rows
+from chat_templating.training.readers.batches import Unreadable
 from tests.training.support import assistant, read, user
 
 ROWS = [{"prompt": "Ça va, toi ?", "completion": 'Oui; "bien".\nEt toi ?'}, {"prompt": "2+2", "completion": "4"}]

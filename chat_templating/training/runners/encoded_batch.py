@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import msgspec
 
 from chat_templating.errors import ChatTemplateError
-from chat_templating.training.batches import BadRow, Batch, Cells, Unreadable
-from chat_templating.training.columns import rows_of
-from chat_templating.training.csv_rows import decode_cells
 from chat_templating.training.encoder import RowEncoder
-from chat_templating.training.json_rows import describe_syntax_error
+from chat_templating.training.readers.arrow_rows import rows_of
+from chat_templating.training.readers.batches import BadRow, Batch, Cells, Unreadable
+from chat_templating.training.readers.csv_rows import decode_cells
+from chat_templating.training.readers.json_rows import describe_syntax_error
 from chat_templating.training.table import Column, Table
 
 _UNDECODED_BYTE = re.compile("[\udc80-\udcff]")

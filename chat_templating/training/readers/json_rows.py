@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, TextIO
 
 from chat_templating.errors import ChatTemplateError
-from chat_templating.training.batches import BATCH_CHARACTERS, MAX_ROW_CHARACTERS
+from chat_templating.training.readers.batches import BATCH_CHARACTERS, MAX_ROW_CHARACTERS
 from chat_templating.training.shapes import is_chat, is_message, names_a_shape
 
 TOO_LONG = (

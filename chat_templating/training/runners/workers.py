@@ -13,9 +13,9 @@ from itertools import chain, islice
 
 from chat_templating.encoding import codec_for
 from chat_templating.errors import ChatTemplateError
-from chat_templating.training.batches import Batch
-from chat_templating.training.encoded_batch import EncodedBatch, Results, encode_batch
 from chat_templating.training.encoder import RowEncoder
+from chat_templating.training.readers.batches import Batch
+from chat_templating.training.runners.encoded_batch import EncodedBatch, Results, encode_batch
 
 # Beyond this the one process that reads and writes is the limit, and more workers only cost memory.
 _MOST_WORKERS = 8

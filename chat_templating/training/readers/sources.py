@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any, BinaryIO, cast
 
 from chat_templating.errors import ChatTemplateError, import_extra
-from chat_templating.training.batches import BATCH_CHARACTERS, BATCH_ROWS, Batch, Cells
-from chat_templating.training.columns import rows_of
-from chat_templating.training.csv_rows import csv_rows
-from chat_templating.training.json_rows import json_rows
+from chat_templating.training.readers.arrow_rows import rows_of
+from chat_templating.training.readers.batches import BATCH_CHARACTERS, BATCH_ROWS, Batch, Cells
+from chat_templating.training.readers.csv_rows import csv_rows
+from chat_templating.training.readers.json_rows import json_rows
 
 _TEXT_READERS = {".json": json_rows, ".jsonl": json_rows, ".ndjson": json_rows, ".csv": csv_rows, ".tsv": csv_rows}
 _PARQUET_SUFFIXES = (".parquet", ".pq")

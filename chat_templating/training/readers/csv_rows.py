@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, TextIO
 
 from chat_templating.errors import ChatTemplateError
-from chat_templating.training.batches import MAX_ROW_CHARACTERS, Cells, Unreadable
+from chat_templating.training.readers.batches import MAX_ROW_CHARACTERS, Cells, Unreadable
 from chat_templating.training.shapes import EXPECTED, field_name, is_chat, is_message, names_a_shape, structured
 
 _SEPARATORS = ",;\t|"

@@ -10,11 +10,11 @@ from types import ModuleType
 from typing import Any
 
 from chat_templating.errors import ChatTemplateError, import_extra
-from chat_templating.training.batches import Batch
-from chat_templating.training.encoded_batch import Results, encode_batch
 from chat_templating.training.encoder import RowEncoder
-from chat_templating.training.local_ray import ray_session
-from chat_templating.training.workers import warm_up
+from chat_templating.training.readers.batches import Batch
+from chat_templating.training.runners.encoded_batch import Results, encode_batch
+from chat_templating.training.runners.local_ray import ray_session
+from chat_templating.training.runners.workers import warm_up
 
 _BATCHES_PER_CPU = 16
 _MOST_BATCHES_AT_ONCE = 256

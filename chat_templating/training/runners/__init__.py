@@ -1,0 +1,1 @@
+"""Running the encoder over batches: in this process, on this machine's cores, or on Ray."""
