@@ -1,1 +1,1 @@
-"""Reading a reply back into a message, by what the chat template itself writes."""
+"""Moved to `chat_templating.replies`."""

@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from chat_templating.conversation.parsing.layout import Layout, Reasoning
-from chat_templating.conversation.parsing.markup import (
+from chat_templating.replies.layout import Layout, Reasoning
+from chat_templating.replies.markup import (
     BLANKS,
     MARKER,
     either,

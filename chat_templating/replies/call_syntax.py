@@ -6,11 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from chat_templating.conversation.parsing import call_bodies, probes
-from chat_templating.conversation.parsing.call_bodies import Body, NamedBody, ObjectBody, PairsBody, ValueForm
-from chat_templating.conversation.parsing.calls import CallSyntax
-from chat_templating.conversation.parsing.literals import JSON, RELAXED, MalformedCall, Notation
-from chat_templating.conversation.parsing.markup import (
+from chat_templating.replies import call_bodies, probes
+from chat_templating.replies.call_bodies import Body, NamedBody, ObjectBody, PairsBody, ValueForm
+from chat_templating.replies.calls import CallSyntax
+from chat_templating.replies.literals import JSON, RELAXED, MalformedCall, Notation
+from chat_templating.replies.markup import (
     BLANKS,
     MARKER,
     common_end,
@@ -23,7 +23,7 @@ from chat_templating.conversation.parsing.markup import (
     pieces,
     trailing_space,
 )
-from chat_templating.conversation.parsing.probes import KEY, NAME, OTHER_KEY, OTHER_NAME, OTHER_VALUE, VALUE, split
+from chat_templating.replies.probes import KEY, NAME, OTHER_KEY, OTHER_NAME, OTHER_VALUE, VALUE, split
 
 # Renders the reply that makes one call for each set of arguments, from its first call to its end.
 Writer = Callable[..., str]

@@ -7,9 +7,9 @@ tag inside a string. So the response template finds where the calls start, and t
 import re
 from dataclasses import dataclass, field
 
-from chat_templating.conversation.parsing.call_bodies import Body, Call
-from chat_templating.conversation.parsing.literals import MalformedCall
-from chat_templating.conversation.parsing.markup import MARKER
+from chat_templating.replies.call_bodies import Body, Call
+from chat_templating.replies.literals import MalformedCall
+from chat_templating.replies.markup import MARKER
 
 _BLANK_TO_END = re.compile(r"\s*\Z")
 

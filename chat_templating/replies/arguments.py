@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from chat_templating.conversation.parsing.literals import RELAXED, MalformedCall
+from chat_templating.replies.literals import RELAXED, MalformedCall
 from chat_templating.template.profile import Profile
 from chat_templating.template.tools import adapt_tools, function_of, serialize
 

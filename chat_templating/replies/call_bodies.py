@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from chat_templating.conversation.parsing.arguments import Untyped
-from chat_templating.conversation.parsing.literals import MalformedCall, Notation, unique_keys
+from chat_templating.replies.arguments import Untyped
+from chat_templating.replies.literals import MalformedCall, Notation, unique_keys
 
 NAME = r"[\w./:-]{1,200}"
 KEY = r"[\w$@][\w$@.:/\[\] -]{0,200}?"

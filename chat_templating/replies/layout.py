@@ -6,7 +6,7 @@ from functools import reduce
 from itertools import permutations
 from typing import Any
 
-from chat_templating.conversation.parsing.markup import (
+from chat_templating.replies.markup import (
     MARKER,
     common_start,
     first_mark,
@@ -16,7 +16,7 @@ from chat_templating.conversation.parsing.markup import (
     optional,
     pieces,
 )
-from chat_templating.conversation.parsing.probes import (
+from chat_templating.replies.probes import (
     ANSWER,
     KEY,
     NAME,

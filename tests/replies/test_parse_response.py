@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from chat_templating import ChatTemplateError, wrap
-from chat_templating.conversation.replies import ReplyReader
 from chat_templating.encoding import codec_for
-from tests.conversation.helpers import (
+from chat_templating.replies.reader import ReplyReader
+from tests.replies.helpers import (
     HARD_ARGUMENTS,
     JSON_CALL,
     PYTHON_CALL,
