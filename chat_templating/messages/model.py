@@ -1,12 +1,16 @@
 """The one form that a conversation takes, whatever dialect it came in.
 
 Each piece keeps its `path` in the caller's input, such as "contents[1].parts[0]", for errors and spans.
+Pieces that differ only in where they stood are equal.
 """
 
 from dataclasses import dataclass, field
 from typing import Any
 
 Json = dict[str, Any]
+
+# The names under which messages hold their reasoning, and templates read it.
+REASONING_FIELDS = ("reasoning_content", "thinking", "reasoning")
 
 
 @dataclass(slots=True)
@@ -15,7 +19,7 @@ class Part:
 
     # "text", "image", "audio", "video", or a type that only some templates know.
     kind: str
-    path: str
+    path: str = field(compare=False)
     text: str = ""
     # The part as plain data in transformers' shape, with the caller's own `type` where that is an OpenAI Chat one.
     # None for a text that has nothing but its text.
@@ -39,7 +43,7 @@ class Call:
     name: str
     # An object, or text as the caller gave it, which is mostly JSON. No arguments are an empty object.
     arguments: Json | list[Any] | str
-    path: str
+    path: str = field(compare=False)
     id: str | None = None
     # Further keys, which the template reads.
     labels: Json | None = None
@@ -47,12 +51,14 @@ class Call:
 
 @dataclass(slots=True)
 class Message:
+    """One turn of a conversation."""
+
     # "system", "user", "assistant", "tool", or the caller's own where it means none of them.
     role: str
     content: str | list[Part] | Data | None
-    path: str
+    path: str = field(compare=False)
     # The position of its item in the caller's list. None for a request's system text.
-    index: int | None = None
+    index: int | None = field(default=None, compare=False)
     # The caller's name for the role, such as "developer" or "observation", which some templates tell apart.
     role_as_given: str | None = None
     reasoning: str | None = None
@@ -66,8 +72,8 @@ class Message:
     # Its other keys, as plain data. Some templates read them.
     labels: Json | None = None
     # Where `content` and `reasoning` stand in the input, if not under those names at `path`.
-    content_path: str | None = None
-    reasoning_path: str | None = None
+    content_path: str | None = field(default=None, compare=False)
+    reasoning_path: str | None = field(default=None, compare=False)
 
 
 @dataclass(slots=True)
@@ -77,7 +83,7 @@ class Tool:
     # Plain data that shares nothing with the caller's: {"type": "function", "function": {...}}, a flat schema that
     # the caller gave without a type, or a built-in tool that has only its type and settings.
     schema: Json
-    path: str
+    path: str = field(compare=False)
 
     @property
     def function(self) -> Json:

@@ -1,9 +1,11 @@
 """The names that chat formats and data sets give to roles."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from chat_templating.messages.keys import keys_of
+from chat_templating.messages.request import open_request
 
 STANDARD_ROLES = ("system", "user", "assistant", "tool")
+# Roles of a message whose content is a call.
+CALL_ROLES = ("function_call", "tool_call")
 
 _ALIASES = {
     "developer": "system",
@@ -11,6 +13,7 @@ _ALIASES = {
     **dict.fromkeys(("gpt", "bot", "chatbot", "model", "ai"), "assistant"),
     **dict.fromkeys(("function", "function_response", "ipython", "observation", "tool_results"), "tool"),
 }
+_ASSISTANTS_ITEMS = (*CALL_ROLES, "custom_tool_call", "reasoning", "AIMessageChunk")
 
 
 def standard_role(role: str) -> str:
@@ -21,8 +24,14 @@ def standard_role(role: str) -> str:
     return name if name in STANDARD_ROLES else _ALIASES.get(name, role)
 
 
-def assistant_spoke_last(messages: Sequence[Any]) -> bool:
-    """For messages as the caller gave them."""
-    last = messages[-1] if len(messages) else None
-    role = last.get("role", last.get("from")) if isinstance(last, Mapping) else getattr(last, "role", None)
-    return standard_role(str(role)) == "assistant"
+def assistant_spoke_last(given: object) -> bool:
+    """For a conversation or a request as the caller gave it, in any dialect."""
+    items = open_request(given).items
+    if not items:
+        return False
+    last = items[-1]
+    keys = {"role": last[0]} if isinstance(last, tuple) and last else keys_of(last) or {}
+    if keys.get("type") == "constructor":
+        keys = keys_of(keys.get("kwargs")) or {}
+    speaker = str(keys.get("role") or keys.get("from") or keys.get("type"))
+    return speaker in _ASSISTANTS_ITEMS or standard_role(speaker) == "assistant"

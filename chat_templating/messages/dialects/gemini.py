@@ -1,0 +1,120 @@
+"""Google's Gemini API, in the camel case of its JSON and the snake case of its client."""
+
+import mimetypes
+import re
+from collections.abc import Collection
+from functools import lru_cache
+from typing import Any
+
+from chat_templating.errors import ChatTemplateError
+from chat_templating.messages.dialects import openai_chat
+from chat_templating.messages.keys import NO_CONTENT, json_text, label_at, object_at, text_at, unread
+from chat_templating.messages.media import inline, part_by_mime_type
+from chat_templating.messages.model import Json, Message, Part
+from chat_templating.messages.pieces import Draft, Piece, Reasoning, new_call, other_part
+
+# A part has no type: one of these keys says what it is.
+PART_KEYS = frozenset(
+    {
+        *("functionCall", "functionResponse", "inlineData", "fileData", "thoughtSignature", "partMetadata"),
+        *("function_call", "function_response", "inline_data", "file_data", "thought_signature", "part_metadata"),
+        *("thought", "executableCode", "executable_code", "codeExecutionResult", "code_execution_result"),
+    }
+)
+_ROLES = {"user": "user", "model": "assistant"}
+_TEXT_KEYS = frozenset({"text", "thought"})
+_CALL_KEYS = frozenset({"id", "name", "args"})
+_RESULT_KEYS = frozenset({"id", "name", "response", "parts"})
+_MEDIA_SETTINGS = frozenset(
+    {"media_resolution", "media_processing"}
+    | {f"{medium}_metadata" for medium in ("video", "audio", "image", "speech", "document", "spreadsheet")}
+)
+
+
+@lru_cache(maxsize=256)
+def snake_case(key: str) -> str:
+    return re.sub("[A-Z]", lambda capital: f"_{capital[0].lower()}", str(key))
+
+
+def read_message(keys: Json, path: str, keeps: Collection[str]) -> Draft:
+    role = keys.get("role") or "user"
+    if len(keys) <= 2 and type(role) is str and role in _ROLES and (len(keys) == 1 or "role" in keys):
+        draft = Draft(Message(_ROLES[role], None, path), keys["parts"])
+    else:
+        keys = keys | {"role": "assistant" if role == "model" else role, "content": keys["parts"]}
+        del keys["parts"]
+        draft = openai_chat.read_message(keys, keys, path, keeps)
+    draft.message.content_path, draft.always_parts = f"{path}.parts", True
+    return draft
+
+
+def read_part(given: Json, path: str, keeps: Collection[str]) -> Piece:
+    spelling = {snake_case(key): key for key in given}
+    keys = {key: given[as_given] for key, as_given in spelling.items()}
+    kind = next((key for key in _READERS if key in keys), None)
+    if kind is None:
+        return _read_text(keys, path, keeps)
+    # A stream leaves an empty text and the mark `thought` on other parts too.
+    read = (kind, "thought", *(_MEDIA_SETTINGS if kind.endswith("_data") else ()))
+    unread(given, frozenset(as_given for key, as_given in spelling.items() if key in read or key in NO_CONTENT), path)
+    inner_path = f"{path}.{spelling[kind]}"
+    return _READERS[kind](object_at(keys[kind], inner_path), path, inner_path)
+
+
+def _read_text(keys: Json, path: str, keeps: Collection[str]) -> Piece:
+    if "text" not in keys:
+        kind = next((key for key in keys if key not in NO_CONTENT and key != "thought"), None)
+        return None if kind is None else other_part(kind, keys, path)
+    if not keys.get("thought"):
+        part = openai_chat.read_text({key: value for key, value in keys.items() if key != "thought"}, path, keeps)
+        return part if part.text else None
+    unread(keys, _TEXT_KEYS, path)
+    return Reasoning(text_at(keys, "text", path), f"{path}.text")
+
+
+def _read_call(keys: Json, path: str, inner_path: str) -> Piece:
+    _check(keys, _CALL_KEYS, inner_path)
+    return new_call(keys.get("name"), keys.get("args"), path, label_at(keys, "id", inner_path))
+
+
+def _read_result(keys: Json, path: str, inner_path: str) -> Piece:
+    _check(keys, _RESULT_KEYS, inner_path)
+    response_path = f"{inner_path}.response"
+    call_id, name = label_at(keys, "id", inner_path), label_at(keys, "name", inner_path)
+    message = Message("tool", None, path, call_id=call_id, name=name, content_path=response_path)
+    response = keys.get("response", "")
+    text = response if type(response) is str else json_text(response, response_path)
+    if not keys.get("parts"):
+        return Draft(message, text)
+    parts: list[Any] = [Part("text", response_path, text)] if text else []
+    for index, part in enumerate(keys["parts"]):
+        part_path = f"{inner_path}.parts[{index}]"
+        parts.append(read_part(object_at(part, part_path), part_path, ()))
+    return Draft(message, [part for part in parts if part is not None], always_parts=True)
+
+
+def _read_media(given: Json, path: str, inner_path: str) -> Piece:
+    keys = {snake_case(key): value for key, value in given.items()}
+    key = "file_uri" if "file_uri" in keys else "data"
+    _check(given, frozenset({key, "mime_type", "display_name"}), inner_path)
+    if key not in keys:
+        raise ChatTemplateError(f"{inner_path} has neither data nor a file's URI.")
+    if key == "data":
+        mime_type = text_at(keys, "mime_type", inner_path)
+        return part_by_mime_type(mime_type, inline(keys[key], mime_type), path)
+    uri = text_at(keys, key, inner_path)
+    return part_by_mime_type(label_at(keys, "mime_type", inner_path) or mimetypes.guess_type(uri)[0] or "", uri, path)
+
+
+def _check(keys: Json, read: frozenset[str], path: str) -> None:
+    """`unread`, for keys in either spelling."""
+    if not read.issuperset(keys):
+        unread(keys, frozenset(key for key in keys if snake_case(key) in read or snake_case(key) in NO_CONTENT), path)
+
+
+_READERS = {
+    "function_call": _read_call,
+    "function_response": _read_result,
+    "inline_data": _read_media,
+    "file_data": _read_media,
+}
