@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from chat_templating.cli.model_commands import Device
-from chat_templating.cli.options import AllowDropped, Model, Revision, Variables, parse_variables
+from chat_templating.cli.options import AllowDropped, Model, Revision, Subfolder, Variables, parse_variables
 from chat_templating.errors import ChatTemplateError, import_extra
 
 
@@ -17,6 +17,7 @@ def command(
         str | None, typer.Argument(metavar="[PROMPT]", help="Answer this and exit; - reads it from stdin.")
     ] = None,
     revision: Revision = None,
+    subfolder: Subfolder = None,
     system: Annotated[str | None, typer.Option(help="The system message.")] = None,
     resume: Annotated[Path | None, typer.Option(metavar="FILE", help="Go on from the messages in this file.")] = None,
     save: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the messages here after each turn.")] = None,
@@ -37,7 +38,7 @@ def command(
     files = ChatFiles(resume, save)
     saved = files.resume()
     saved["chat_template_kwargs"] = saved.get("chat_template_kwargs", {}) | variables
-    chat = _start_chat(model, revision, device, {**saved, "allow_dropped": allow_dropped})
+    chat = _start_chat(model, revision, subfolder, device, {**saved, "allow_dropped": allow_dropped})
     session = Session(chat, files, _generation_options(max_new_tokens, temperature))
     if system is not None:
         session.set_system(system)
@@ -54,12 +55,13 @@ def _generation_options(max_new_tokens: int | None, temperature: float | None) -
     return options
 
 
-def _start_chat(name: str, revision: str | None, device: str | None, options: dict[str, Any]) -> Any:
+def _start_chat(
+    name: str, revision: str | None, subfolder: str | None, device: str | None, options: dict[str, Any]
+) -> Any:
     import_extra("torch", "torch")
-    from chat_templating.contract.weights import load_model
-    from chat_templating.tokenizer import AutoChatTokenizer
+    from chat_templating.loading import load_model, load_tokenizer
 
-    tokenizer = AutoChatTokenizer.from_pretrained(name, revision=revision)
+    tokenizer = load_tokenizer(name, revision, subfolder=subfolder)
     # Without a model first, so that a missing template is reported before any weights are downloaded.
     tokenizer.start_chat(**options)
-    return tokenizer.start_chat(load_model(name, revision, device), **options)
+    return tokenizer.start_chat(load_model(name, revision, device, subfolder=subfolder), **options)

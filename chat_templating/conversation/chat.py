@@ -3,20 +3,22 @@
 from collections.abc import Generator
 from contextlib import closing
 from copy import deepcopy
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from chat_templating.conversation.appended import AppendedHistory
-from chat_templating.conversation.generation import ModelRunner, Watcher
 from chat_templating.conversation.renderer import ConversationRenderer
 from chat_templating.conversation.replies import Piece, ReplyReader
 from chat_templating.conversation.rewritten import RewrittenHistory
 from chat_templating.conversation.samples import Example, SampleLog, packed
 from chat_templating.conversation.stopping import Stops, as_ids, before_stop
 from chat_templating.encoding import codec_for
-from chat_templating.errors import ChatTemplateError
+from chat_templating.errors import ChatTemplateError, import_extra
 from chat_templating.messages.plain import plain
 from chat_templating.template.profile.probes import Message
 from chat_templating.template.renderer import as_list
+
+if TYPE_CHECKING:
+    from chat_templating.conversation.generation import ModelRunner, Watcher
 
 
 class _Turn(NamedTuple):
@@ -81,7 +83,7 @@ class Conversation:
         codec = codec_for(self.tokenizer, self._source)
         self._renderer = ConversationRenderer(codec, self._log.messages, tools=self.tools, **self._options)
         self._stops = Stops(self.tokenizer, self._renderer)
-        self._runner = None if self.model is None else ModelRunner(self.model)
+        self._runner = None if self.model is None else _runner_for(self.model)
         self._history: Any = (
             AppendedHistory(self._renderer) if self._keep_history else RewrittenHistory(self.tokenizer, self._renderer)
         )
@@ -165,7 +167,7 @@ class Conversation:
     def drop_cache(self) -> None:
         """Free the KV cache. Needed only after changing the model in a way that leaves its parameters as they are."""
         if self._runner:
-            self._runner.drop_cache()
+            self._runner.cache.drop()
 
     def _checked(self, message: Any) -> Message:
         message = {"role": "user", "content": message} if isinstance(message, str) else message
@@ -184,7 +186,7 @@ class Conversation:
             return self.max_length
         return self.max_length - max(min(self._runner.reserve(options, self.max_length), self.max_length // 2), 1)
 
-    def _start(self, text: Any, options: dict[str, Any]) -> tuple[ModelRunner, _Turn]:
+    def _start(self, text: Any, options: dict[str, Any]) -> tuple["ModelRunner", _Turn]:
         if self._runner is None:
             raise ChatTemplateError(
                 "This conversation has no model. Use start_chat(model), or generate from prompt_ids() "
@@ -197,13 +199,13 @@ class Conversation:
         options = self._runner.completed(options, len(ids), self.max_length, stop_ids, self.tokenizer)
         return self._runner, _Turn(self.messages.copy(), asked, prompt, ids, options)
 
-    def _watcher(self) -> Watcher | None:
+    def _watcher(self) -> "Watcher | None":
         return (lambda reply: bool(self._stops.text_at_end(reply))) if self._stops.texts else None
 
     def _reader(self, turn: _Turn) -> ReplyReader:
         return ReplyReader(self.tokenizer, self._renderer.codec, turn.prompt.text, self.tools)
 
-    def _stream(self, runner: ModelRunner, turn: _Turn) -> Generator[Piece, None, None]:
+    def _stream(self, runner: "ModelRunner", turn: _Turn) -> Generator[Piece, None, None]:
         reader, stop_ids = self._reader(turn), turn.options["eos_token_id"]
         reply: list[int] = []
         with closing(runner.stream(turn.ids, turn.options, self._watcher())) as steps:
@@ -232,3 +234,10 @@ class Conversation:
 def _content_of(pieces: Generator[Piece, None, None]) -> Generator[str, None, None]:
     with closing(pieces):
         yield from (text for field, text in pieces if field == "content")
+
+
+def _runner_for(model: Any) -> "ModelRunner":
+    import_extra("torch", "torch")
+    from chat_templating.conversation.generation import ModelRunner
+
+    return ModelRunner(model)

@@ -3,41 +3,44 @@
 import queue
 import threading
 from collections.abc import Callable, Generator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
-from chat_templating.conversation.sequences import common_length
-from chat_templating.errors import ChatTemplateError, import_extra
+import torch
+from transformers import GenerationConfig, PreTrainedModel, PreTrainedTokenizerBase
+from transformers.generation import BaseStreamer
+
+from chat_templating.compat import cache_argument
+from chat_templating.conversation.kv_cache import CacheKeeper
+from chat_templating.errors import ChatTemplateError
 
 DEFAULT_MAX_NEW_TOKENS = 2048
 # transformers writes a huge number for "no limit".
 _NO_LIMIT = 10**9
 _OWN_OPTIONS = ("inputs", "input_ids", "inputs_embeds", "attention_mask", "cache", "past_key_values")
+# With one of these, `generate` makes a cache of its own kind, or does not simply go on from the one that it is given.
+_OTHER_DECODING = ("prefill_chunk_size", "prompt_lookup_num_tokens", "assistant_early_exit", "token_healing", "use_mtp")
+# Any further argument goes to the model, where it may change the keys, or replaces the decoding loop.
+_SAFE_ARGUMENTS = frozenset(
+    {"generation_config", "logits_processor", "stopping_criteria", "prefix_allowed_tokens_fn", "streamer", "tokenizer"}
+    | vars(GenerationConfig()).keys()
+)
 
 # Sees the reply so far after each new token, and returns whether to stop.
 Watcher = Callable[[list[int]], bool]
 
 
-@dataclass
-class _KeptCache:
-    cache: Any
-    ids: list[int]
-    weights: list[tuple[int, int]]
-
-
 class ModelRunner:
     """One conversation's use of a model."""
 
-    def __init__(self, model: Any) -> None:
-        self._torch = import_extra("torch", "torch")
+    def __init__(self, model: PreTrainedModel) -> None:
         if not hasattr(model, "generate") or getattr(model.config, "is_encoder_decoder", False):
             raise ChatTemplateError(
                 f"model must be a causal language model, as from AutoModelForCausalLM, not {type(model).__name__}."
             )
         self.model = model
-        self._kept: _KeptCache | None = None
+        self.cache = CacheKeeper(model)
 
-    def context_length(self, tokenizer: Any) -> int | None:
+    def context_length(self, tokenizer: PreTrainedTokenizerBase) -> int | None:
         limits = (
             getattr(self.model.config.get_text_config(), "max_position_embeddings", None),
             tokenizer.model_max_length,
@@ -52,7 +55,12 @@ class ModelRunner:
         return asked or min(self.setting("max_new_tokens", options) or DEFAULT_MAX_NEW_TOKENS, context // 4)
 
     def completed(
-        self, options: Mapping[str, Any], used: int, context: int | None, stop_ids: list[int], tokenizer: Any
+        self,
+        options: Mapping[str, Any],
+        used: int,
+        context: int | None,
+        stop_ids: list[int],
+        tokenizer: PreTrainedTokenizerBase,
     ) -> dict[str, Any]:
         """The options for a prompt of `used` tokens, with the length, stops and padding filled in."""
         self._check(options)
@@ -83,26 +91,29 @@ class ModelRunner:
         options = {**options, "return_dict_in_generate": True}
         if watch:
             options["stopping_criteria"] = [*(options.get("stopping_criteria") or ()), self._criterion(watch, prompt)]
+        inputs = self._model_inputs(prompt)
         reusable = self._can_reuse_cache(options)
-        weights = self._weights()
-        if reusable and (kept := self._take_cache(prompt, weights)) is not None:
-            options["cache"] = kept
+        if reusable and (kept := self.cache.take(prompt)) is not None:
+            options[cache_argument()] = kept
+        try:
+            output = self.model.generate(**inputs, **options)
+        except ValueError as error:
+            raise ChatTemplateError(f"generate() failed: {error}") from error
+        ids = output.sequences[0].tolist()
+        if reusable:
+            # The last token was sampled, but never fed to the model.
+            self.cache.keep(getattr(output, cache_argument(), None), ids[:-1], len(prompt))
+        return ids[len(prompt) :]
+
+    def _model_inputs(self, prompt: list[int]) -> dict[str, torch.Tensor]:
+        """The one place where a prompt becomes the model's inputs."""
         if max(prompt) >= (rows := self.model.get_input_embeddings().weight.shape[0]) > 0:
             raise ChatTemplateError(
                 f"The prompt holds the id {max(prompt)}, but the model has {rows} embeddings. "
                 "Use the model's own tokenizer, or resize the model for the tokens that were added."
             )
-        inputs = self._torch.tensor([prompt], device=self.model.device)
-        try:
-            output = self.model.generate(input_ids=inputs, attention_mask=self._torch.ones_like(inputs), **options)
-        except ValueError as error:
-            raise ChatTemplateError(f"generate() failed: {error}") from error
-        ids = output.sequences[0].tolist()
-        cache: Any = getattr(output, "cache", None)
-        # The last token was sampled, but never fed to the model.
-        if reusable and hasattr(cache, "crop") and cache.get_seq_length() == len(ids) - 1:
-            self._kept = _KeptCache(cache, ids[:-1], weights)
-        return ids[len(prompt) :]
+        ids = torch.tensor([prompt], device=self.model.device)
+        return {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
 
     def stream(
         self, prompt: list[int], options: Mapping[str, Any], watch: Watcher | None
@@ -112,6 +123,9 @@ class ModelRunner:
             raise ChatTemplateError("Beam search knows its reply only at the end. Use send(), or num_beams=1.")
         updates: queue.SimpleQueue[tuple[list[int], bool] | BaseException] = queue.SimpleQueue()
         closed = threading.Event()
+        # Autocast holds for one thread only, so the caller's is carried over.
+        device = self.model.device.type
+        autocast = torch.autocast(device, torch.get_autocast_dtype(device), torch.is_autocast_enabled(device))
 
         def report(reply: list[int]) -> bool:
             return closed.is_set() or bool(watch and watch(reply))
@@ -119,7 +133,8 @@ class ModelRunner:
         def work() -> None:
             try:
                 relay = _Relay(lambda ids: updates.put((ids, False)), options.get("streamer"))
-                self.generate(prompt, {**options, "streamer": relay}, report)
+                with autocast:
+                    self.generate(prompt, {**options, "streamer": relay}, report)
                 updates.put(([], True))
             except BaseException as error:
                 updates.put(error)
@@ -138,9 +153,6 @@ class ModelRunner:
             closed.set()
             worker.join()
 
-    def drop_cache(self) -> None:
-        self._kept = None
-
     def _check(self, options: Mapping[str, Any]) -> None:
         for name in _OWN_OPTIONS:
             if name in options:
@@ -148,10 +160,10 @@ class ModelRunner:
         if (self.setting("num_return_sequences", options) or 1) > 1:
             raise ChatTemplateError("A turn has one reply, so num_return_sequences must be 1.")
 
-    def _criterion(self, watch: Watcher, prompt: Sequence[int]) -> Callable[..., Any]:
-        def should_stop(input_ids: Any, scores: Any, **kwargs: Any) -> Any:
+    def _criterion(self, watch: Watcher, prompt: Sequence[int]) -> Callable[..., torch.Tensor]:
+        def should_stop(input_ids: torch.Tensor, scores: torch.Tensor, **kwargs: object) -> torch.Tensor:
             verdicts = [watch(reply) for reply in input_ids[:, len(prompt) :].tolist()]
-            return self._torch.tensor(verdicts, device=input_ids.device)
+            return torch.tensor(verdicts, device=input_ids.device)
 
         return should_stop
 
@@ -161,40 +173,19 @@ class ModelRunner:
             and (self.setting("num_beams", options) or 1) == 1
             # generate() reads "hybrid", which older checkpoints name, as its default.
             and self.setting("cache_implementation", options) in (None, "hybrid")
+            and not any(self.setting(name, options) for name in _OTHER_DECODING)
+            and all(name in _SAFE_ARGUMENTS or value is None for name, value in options.items())
         )
-
-    def _weights(self) -> list[tuple[int, int]]:
-        """Changes when the model is trained, moved or cast, each of which makes the cache stale."""
-        return [
-            (weight.data_ptr(), 0 if weight.is_inference() else weight._version) for weight in self.model.parameters()
-        ]
-
-    def _take_cache(self, prompt: list[int], weights: list[tuple[int, int]]) -> Any:
-        """The cache, cut back to what the prompt starts with. It is given up, since a failed call would spoil it."""
-        kept, self._kept = self._kept, None
-        if kept is None or kept.weights != weights:
-            return None
-        # The model needs at least one new token to predict from.
-        shared = min(common_length(kept.ids, prompt), len(prompt) - 1)
-        if shared < len(kept.ids):
-            if not shared or not kept.cache.is_croppable:
-                return None
-            try:
-                kept.cache.crop(shared - len(kept.ids))
-            except RuntimeError:
-                # A sliding window or a recurrent state cannot be wound back.
-                return None
-        return kept.cache
 
 
 class _Relay:
     """A streamer for `generate` that hands on the new ids, and also serves the caller's own streamer."""
 
-    def __init__(self, receive: Callable[[list[int]], None], streamer: Any) -> None:
+    def __init__(self, receive: Callable[[list[int]], None], streamer: BaseStreamer | None) -> None:
         self._receive, self._streamer = receive, streamer
         self._past_prompt = False
 
-    def put(self, ids: Any) -> None:
+    def put(self, ids: torch.Tensor) -> None:
         if self._past_prompt:
             self._receive(ids.flatten().tolist())
         self._past_prompt = True

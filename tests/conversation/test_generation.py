@@ -2,14 +2,14 @@
 
 import copy
 import threading
-from contextlib import contextmanager
 
 import pytest
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM, ByT5Tokenizer, GenerationConfig
+from transformers import ByT5Tokenizer, GenerationConfig
 
 from chat_templating import ChatTemplateError, wrap
 from tests.conversation.helpers import encode, learned, template, tokenizer_for
+from tests.conversation.models import counting_inputs, saying, tiny_model
 from tests.support import model, reference, wrapped
 
 QUESTIONS = ["What is the capital of France?", "And of Italy?", "Name a river there.", "Is it long?", "Thanks!"]
@@ -18,38 +18,6 @@ QUESTIONS = ["What is the capital of France?", "And of Italy?", "Name a river th
 @pytest.fixture
 def tok():
     return tokenizer_for(template())
-
-
-def tiny_model(tok, kind="llama", **settings):
-    torch.manual_seed(0)
-    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 2, "num_key_value_heads": 2}
-    config = AutoConfig.for_model(
-        kind, vocab_size=len(tok), num_hidden_layers=2, eos_token_id=tok.eos_token_id, **sizes, **settings
-    )
-    return AutoModelForCausalLM.from_config(config).eval()
-
-
-def saying(ids):
-    """Options that make any model sample these ids."""
-    start = []
-
-    def force(input_ids, scores):
-        start[:] = start or [input_ids.shape[1]]
-        forced = torch.full_like(scores, -torch.inf)
-        forced[:, ids[input_ids.shape[1] - start[0]]] = 0
-        return forced
-
-    return {"logits_processor": [force]}
-
-
-@contextmanager
-def counting_inputs(net):
-    counts = []
-    hook = net.get_input_embeddings().register_forward_hook(lambda _, given, __: counts.append(given[0].shape[1]))
-    try:
-        yield counts
-    finally:
-        hook.remove()
 
 
 def test_five_turns_give_the_same_replies_with_the_cache_as_without():
@@ -77,34 +45,6 @@ def test_a_stream_gives_the_content_in_whole_characters(tok, has_backend):
     both = list(chat.stream_pieces("Again", **saying(reply)))
     assert "".join(text for field, text in both if field == "reasoning_content") == "Hm."
     assert learned(chat.training_example()) == reply * 2
-
-
-@pytest.mark.parametrize("settings", [{}, {"kind": "mistral", "sliding_window": 8}])
-def test_the_cache_follows_edits(tok, settings):
-    net = tiny_model(tok, **settings)
-    chats = [tok.start_chat(net), tok.start_chat(net)]
-    for chat, use_cache in zip(chats, (True, False), strict=True):
-        for question in QUESTIONS[:3]:
-            chat.send(question, max_new_tokens=6, use_cache=use_cache)
-        del chat.messages[-1]
-        chat.send(max_new_tokens=6, use_cache=use_cache)
-        chat.messages[2]["content"] = "Something else"
-        chat.send("And?", max_new_tokens=6, use_cache=use_cache)
-    assert chats[0].training_example() == chats[1].training_example()
-
-
-def test_training_the_model_makes_the_cache_stale(tok):
-    net = tiny_model(tok)
-    chat, reply = tok.start_chat(net), encode(tok, "Hi<|im_end|>")
-    chat.send("Hello there " * 10, **saying(reply))
-    with counting_inputs(net) as cached:
-        chat.send("And?", **saying(reply))
-    with torch.no_grad():
-        net.model.norm.weight.mul_(2)
-    with counting_inputs(net) as stale:
-        chat.send("And?", **saying(reply))
-    assert cached[0] < 20
-    assert stale[0] == len(chat.training_example()["input_ids"]) - len(reply)
 
 
 def test_packed_examples_give_each_token_the_probability_it_was_sampled_with(tok):
