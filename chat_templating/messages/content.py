@@ -61,7 +61,7 @@ def _read_parts(draft: Draft, given: Sequence[Any], path: str, keeps: Collection
     message = draft.message
     parts: list[Part] = []
     results: list[Message] = []
-    listed_calls = len(message.calls)
+    listed_calls, listed_reasoning = len(message.calls), message.reasoning
     for index, item in enumerate(given):
         part_path = f"{path}[{index}]"
         piece = read_part(item, part_path, keeps)
@@ -72,10 +72,10 @@ def _read_parts(draft: Draft, given: Sequence[Any], path: str, keeps: Collection
                 raise ChatTemplateError(f"{part_path} is a tool's result, which a {message.role} message cannot hold.")
             results += finish(piece, keeps)
         elif type(piece) is Reasoning:
-            if message.role == "assistant":
-                add_reasoning(message, piece, "")
-            else:
+            if message.role != "assistant":
                 parts.append(other_part(_type_of(item) or "thinking", keys_of(item) or {}, part_path))
+            elif piece.text != listed_reasoning:
+                add_reasoning(message, piece, "")
         elif piece is not None:
             if message.role != "assistant":
                 raise ChatTemplateError(f"{part_path} is a tool call, which only an assistant message can hold.")

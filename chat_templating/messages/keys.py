@@ -15,6 +15,8 @@ NO_CONTENT = frozenset(
         # Bookkeeping
         *("id", "index", "status", "caller", "created_by", "async", "async_", "extras", "provider_specific_fields"),
         *("part_metadata", "scheduling", "will_continue"),
+        # How a medium is named or loaded
+        *("display_name", "media_resolution", "media_processing", "transformations"),
         # Caching
         *("cache_control", "prompt_cache_breakpoint"),
         # What only the vendor can read
@@ -25,6 +27,8 @@ NO_CONTENT = frozenset(
         *("strict", "allowed_callers", "defer_loading", "eager_input_streaming", "behavior"),
     }
 )
+# Each trainer's way to say how much of a message or a part is learned.
+WEIGHT_KEYS = frozenset({"weight", "loss", "loss_weight", "train", "kto_tag"})
 
 
 def all_keys_of(value: Any) -> Mapping[str, Any] | None:
@@ -94,7 +98,7 @@ def unread(keys: Json, read: frozenset[str], path: str, keeps: Collection[str] =
         return None
     kept = {}
     for key, value in keys.items():
-        if key in read or key in NO_CONTENT or is_empty(value):
+        if key in read or key in NO_CONTENT or is_empty(value) or (key in WEIGHT_KEYS and value == 1):
             continue
         if key not in keeps:
             raise unknown_key(path, key)

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection
 
-from chat_templating.messages.keys import NO_CONTENT, held_elsewhere, is_empty, keys_of, unknown_key
+from chat_templating.messages.keys import NO_CONTENT, WEIGHT_KEYS, held_elsewhere, is_empty, keys_of, unknown_key
 from chat_templating.messages.model import Json, Part
-from chat_templating.messages.pieces import WEIGHT_KEYS, other_part, weight_of
+from chat_templating.messages.pieces import other_part, weight_of
 from chat_templating.messages.plain import MEDIA, plain
 
 # The types that OpenAI Chat, its imitators and transformers give to media.
@@ -12,10 +12,9 @@ MEDIA_TYPES = {
     **{medium: medium for medium in MEDIA},
     **{f"{medium}_url": medium for medium in MEDIA},
     **{f"input_{medium}": medium for medium in MEDIA},
-    "image_pil": "image",
 }
-# Keys that say how to load a medium. So does any number, such as `fps` or `max_pixels`.
-_SETTINGS = frozenset({"type", "detail", "format", "mime_type", "media_type", "source_type", "uuid", "transformations"})
+# Keys that say how to load a medium. So does any that holds only numbers, such as `fps` or `max_pixels`.
+_SETTINGS = frozenset({"type", "detail", "format", "mime_type", "media_type", "source_type", "uuid"})
 _URL_SAFE = str.maketrans("-_", "+/")
 
 
@@ -38,25 +37,29 @@ def part_by_mime_type(mime_type: str, source: object, path: str) -> Part:
     return other_part("file", {"file": source, "mime_type": mime_type}, path)
 
 
-def source_key(keys: Json, medium: str) -> str | None:
-    """The key under which a part holds its medium."""
-    for key in (medium, f"{medium}_url", f"input_{medium}", f"{medium}_pil", "url", "path", "base64", "data", "value"):
+def medium_of(kind: str) -> str | None:
+    """Servers add types of their own, such as `image_pil`."""
+    return MEDIA_TYPES.get(kind) or next((medium for medium in MEDIA if medium in kind), None)
+
+
+def source_key(keys: Json, kind: str, medium: str) -> str | None:
+    """The key under which a part of type `kind` holds its medium."""
+    for key in (kind, medium, f"{medium}_url", "url", "path", "base64", "data", "value"):
         if not is_empty(keys.get(key)):
             return key
     return None
 
 
-def read_media(keys: Json, kind: str, path: str, keeps: Collection[str]) -> Part:
+def read_media(keys: Json, kind: str, medium: str, path: str, keeps: Collection[str]) -> Part:
     """A medium of OpenAI, transformers or LangChain. It keeps its keys, which templates and processors read."""
-    medium = MEDIA_TYPES[kind]
-    key = source_key(keys, medium)
-    if key is None and keys.get("file_id"):
-        raise held_elsewhere(f"{path}.file_id")
+    key = source_key(keys, kind, medium)
+    if key is None and (keys.get("file_id") or keys.get("source_type") == "id"):
+        raise held_elsewhere(f"{path}.{'file_id' if 'file_id' in keys else 'id'}")
     _check_settings(keys, key, path, keeps)
     source = None if key is None else _source(keys, key, medium, path)
     fields = {name: plain(value) for name, value in keys.items() if name not in WEIGHT_KEYS}
-    # The Responses API's `input_image` is the one type here that no template knows.
-    fields["type"] = medium if kind == "input_image" else kind
+    # These two are the Responses API's alone, and no template knows them.
+    fields["type"] = medium if kind in ("input_image", "input_video") and kind not in keys else kind
     if key is not None and not isinstance(source, str):
         fields[key] = plain(source)
     return Part(medium, path, fields=fields, source=source, weight=weight_of(keys, path))
@@ -81,5 +84,11 @@ def _check_settings(keys: Json, source_key: str | None, path: str, keeps: Collec
         if key == source_key or key in _SETTINGS or key in NO_CONTENT or key in WEIGHT_KEYS:
             continue
         # Templates mention `text` for the sake of text parts, and pass over that of a medium.
-        if not (isinstance(value, (int, float)) or is_empty(value) or (key in keeps and key != "text")):
+        if not (_holds_only_numbers(plain(value)) or (key in keeps and key != "text")):
             raise unknown_key(path, key)
+
+
+def _holds_only_numbers(value: object) -> bool:
+    if isinstance(value, (dict, list, tuple)):
+        return all(map(_holds_only_numbers, value.values() if isinstance(value, dict) else value))
+    return not value or isinstance(value, (int, float))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from chat_templating.messages.model import Json, function_of
+from chat_templating.messages.pieces import ARGUMENT_KEYS
 
 # Under these keys of a JSON schema, null is a value.
 _NULLABLE_KEYS = frozenset({"default", "const", "example", "examples"})
@@ -34,12 +35,37 @@ def unpadded_tool(tool: Json) -> Json:
     return tool
 
 
+def unpadded_item(value: Any) -> Any:
+    """An item that is known to be Arrow's. Its own keys stay, and so do arguments, which their schema decides."""
+    if not isinstance(value, dict):
+        return value
+    return {key: item if _is_arguments(key, value) else _unpadded_inside(item) for key, item in value.items()}
+
+
+def _unpadded_inside(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_unpadded_inside(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {key: item for key, item in unpadded_item(value).items() if item is not None}
+
+
+def _is_arguments(key: str, owner: Json) -> bool:
+    return key in ARGUMENT_KEYS and "name" in owner
+
+
 def is_from_arrow(items: Sequence[Any]) -> bool:
     """Whether all messages have the same keys, and the first has `tool_calls: None`."""
     first = items[0]
     if not isinstance(first, dict) or first.get("tool_calls", ()) is not None:
         return False
     return all(isinstance(other, dict) and other.keys() == first.keys() for other in items)
+
+
+def holds_null(value: Any) -> bool:
+    if isinstance(value, dict):
+        return any(item is None or holds_null(item) for item in value.values())
+    return isinstance(value, list) and any(map(holds_null, value))
 
 
 def unpadded_arguments(value: Any, schema: Any, from_arrow: bool) -> Any:

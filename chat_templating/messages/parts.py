@@ -6,7 +6,7 @@ from typing import Any
 from chat_templating.errors import ChatTemplateError
 from chat_templating.messages.dialects import anthropic, bedrock, gemini, openai_chat, responses
 from chat_templating.messages.keys import keys_of
-from chat_templating.messages.media import MEDIA_TYPES, read_media
+from chat_templating.messages.media import MEDIA_TYPES, medium_of, read_media
 from chat_templating.messages.model import Call, Json, Part
 from chat_templating.messages.pieces import Piece, other_part
 from chat_templating.messages.plain import plain
@@ -57,7 +57,8 @@ def read_part(given: Any, path: str, keeps: Collection[str]) -> Piece | list[Cal
         return reader(keys, path, keeps)
     if kind == "image" and "source" in keys:
         return anthropic.read_image(keys, path)
-    return read_media(keys, kind, path, keeps) if kind in MEDIA_TYPES else other_part(kind, keys, path)
+    medium = medium_of(kind)
+    return read_media(keys, kind, medium, path, keeps) if medium else other_part(kind, keys, path)
 
 
 def _read_untyped(keys: Json, path: str, keeps: Collection[str]) -> Piece:
@@ -68,7 +69,7 @@ def _read_untyped(keys: Json, path: str, keeps: Collection[str]) -> Piece:
     if (kind := bedrock.kind_of(keys)) is not None:
         return bedrock.read_part(keys, kind, path)
     if (kind := next((kind for kind in MEDIA_TYPES if kind in keys), None)) is not None:
-        return read_media(keys, kind, path, keeps)
+        return read_media(keys, kind, MEDIA_TYPES[kind], path, keeps)
     if "text" in keys:
         return openai_chat.read_text(keys, path, keeps)
     if "file" in keys:

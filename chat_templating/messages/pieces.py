@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from chat_templating.errors import ChatTemplateError
-from chat_templating.messages.keys import json_text
+from chat_templating.messages.keys import WEIGHT_KEYS, json_text
 from chat_templating.messages.model import Call, Json, Message, Part
 from chat_templating.messages.plain import plain
 
-# Each trainer's way to say how much of a message or a part is learned.
-WEIGHT_KEYS = frozenset({"weight", "loss", "loss_weight", "train", "kto_tag"})
+# Each dialect's name for the arguments of a call.
+ARGUMENT_KEYS = ("arguments", "args", "parameters", "input")
 _WORDS = {"true": 1, "false": 0, "yes": 1, "no": 0}
 
 
@@ -57,7 +57,7 @@ def qualified(name: Any, namespace: Any) -> Any:
 
 
 def weight_of(keys: Json, path: str) -> float:
-    """Where several keys give a weight, the one that is not 1 counts, and 0 beats them all."""
+    """Where several keys give a weight, any 0 among them switches it off."""
     weight: float = 1
     for key in WEIGHT_KEYS.intersection(keys):
         value = plain(keys[key])

@@ -14,7 +14,14 @@ _ITEMS = ("messages", "contents", "conversations", "conversation", "input")
 _SYSTEM = ("system", "instructions", "systemInstruction", "system_instruction")
 _TOOLS = ("tools", "functions")
 # Objects within a body that hold more of it: Gemini's, Bedrock's, and what OpenAI's client adds for other servers.
-_SECTIONS = ("config", "generationConfig", "generation_config", "toolConfig", "extra_body")
+_SECTIONS = (
+    "config",
+    "generationConfig",
+    "generation_config",
+    "toolConfig",
+    "additionalModelRequestFields",
+    "extra_body",
+)
 _HELD_ELSEWHERE = ("previous_response_id", "cachedContent", "cached_content", "promptVariables")
 _FLAGS = ("add_generation_prompt", "continue_final_message")
 _REASONING_SETTINGS = (
@@ -28,6 +35,8 @@ _REASONING_SETTINGS = (
 _SETTINGS = frozenset(
     {*_TOOLS, *_SYSTEM, *_HELD_ELSEWHERE, *_REASONING_SETTINGS, *_FLAGS, "documents", "chat_template_kwargs"}
 )
+# Every key of a body that is read. The others are passed over.
+BODY_KEYS = _SETTINGS.union(_ITEMS, _SECTIONS)
 
 
 @dataclass(slots=True)
@@ -45,6 +54,10 @@ class ChatRequest:
     variables: Json = field(default_factory=dict)
     add_generation_prompt: bool | None = None
     continue_final_message: bool | str | None = None
+    # Set by a reader of data sets: the items came out of Arrow's structs, so their nulls are padding.
+    padded: bool = False
+    # The role that each of the data's own names for a speaker stands for.
+    roles: Mapping[str, str] | None = None
 
 
 def as_list(value: Any, name: str) -> Sequence[Any]:
@@ -63,6 +76,8 @@ def is_batch(given: Any) -> bool:
     if isinstance(first, _SEQUENCES):
         # LangChain also writes a message as a pair of role and content.
         return not (type(first) is tuple and len(first) == 2 and isinstance(first[0], str))
+    if isinstance(first, Message):
+        return False
     keys = all_keys_of(first)
     if keys is None:
         return hasattr(first, "messages") or getattr(first, "ndim", 0) == 1
@@ -89,7 +104,7 @@ def open_request(given: Any) -> ChatRequest:
 
 
 def _open_body(body: Json) -> ChatRequest:
-    if not isinstance(body.get("conversation", ()), _SEQUENCES):
+    if "conversation" in body and (isinstance(body["conversation"], str) or keys_of(body["conversation"])):
         raise held_elsewhere("conversation")
     if "prompt" in body and keys_of(body["prompt"]):
         raise held_elsewhere("prompt")
@@ -100,6 +115,8 @@ def _open_body(body: Json) -> ChatRequest:
         names = [name for name in names if not is_empty(body[name])] or names[:1]
         if len(names) > 1:
             raise _given_twice(names[0], names[1])
+    if names == ["input"] and body.get("instruction"):
+        raise ChatTemplateError("The request has `instruction`, which would be lost. Did you mean `instructions`?")
     request = ChatRequest(_items(body[names[0]], names[0]), names[0])
     _take_settings(request, body, "")
     for name in _SECTIONS:

@@ -1,6 +1,7 @@
 """The tools of every dialect, and Python's functions and classes, as JSON schemas."""
 
 import inspect
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -30,6 +31,7 @@ _GEMINI_BUILT_INS = frozenset(
         *("exa_ai_search", "retrieval", "file_search", "url_context", "code_execution", "computer_use", "mcp_servers"),
     }
 )
+_GROUP_KEYS = _GEMINI_BUILT_INS | {"function_declarations", "tool_spec", "system_tool", "cache_point"}
 
 
 def serialize(value: Any) -> bytes | None:
@@ -48,7 +50,9 @@ def read_tools(tools: Any, path: str = "tools") -> list[Tool]:
     read: list[Tool] = []
     for index, given in enumerate(tools if serialized is None else _decode(serialized)):
         tool_path = f"{path}[{index}]"
-        if serialized is not None and type(given) is dict and type(given.get("function")) is dict:
+        if type(tools[index]) is not dict:
+            read += _read_tool(tools[index], tool_path)
+        elif serialized is not None and type(given.get("function")) is dict:
             read.append(Tool(given, tool_path))
         else:
             read += _read_tool(given, tool_path)
@@ -74,7 +78,7 @@ def _read_tool(given: Any, path: str) -> list[Tool]:
         )
     kind = keys.get("type")
     if "function" in keys:
-        return [Tool(plain(given) if isinstance(given, dict) else _without_unset(keys), path)]
+        return [Tool(plain(given) if isinstance(keys["function"], (dict, str)) else _without_unset(keys), path)]
     if kind == "namespace":
         return _from_namespace(keys, path)
     if "custom" in keys:
@@ -84,9 +88,9 @@ def _read_tool(given: Any, path: str) -> list[Tool]:
         return [_from_flat(keys, path)]
     if kind == "custom":
         return [_from_custom(keys, path)]
-    if kind is None and "name" not in keys:
+    if kind is None and "name" not in keys and not _GROUP_KEYS.isdisjoint(map(snake_case, keys)):
         return _from_group(keys, path)
-    if kind is None and _has_gemini_types(keys):
+    if kind is None and (_has_gemini_types(keys) or not isinstance(given, Mapping)):
         return [_from_flat(keys, path, is_gemini=True)]
     return [Tool(plain(given if isinstance(given, dict) else keys), path)]
 
@@ -186,10 +190,7 @@ def _from_group(keys: Json, path: str) -> list[Tool]:
                 Tool({"type": name} | (settings if isinstance(settings, dict) else {name: settings}), inner_path)
             )
         elif name != "cache_point":
-            raise ChatTemplateError(
-                f"{path} has no name, and `{key}` is no known kind of tool. Write a tool as "
-                "{'type': 'function', 'function': {'name': ..., 'description': ..., 'parameters': {...}}}."
-            )
+            raise unknown_key(path, key)
     return tools
 
 

@@ -30,7 +30,7 @@ def _part(part: Part) -> Json:
     if part.kind == "text":
         written["text"] = part.text
     elif part.source is not None and not isinstance(part.source, str):
-        written[source_key(written, part.kind) or part.kind] = part.source
+        written[source_key(written, written["type"], part.kind) or part.kind] = part.source
     if part.weight != 1:
         written["weight"] = part.weight
     return written

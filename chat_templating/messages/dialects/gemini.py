@@ -25,10 +25,6 @@ _ROLES = {"user": "user", "model": "assistant"}
 _TEXT_KEYS = frozenset({"text", "thought"})
 _CALL_KEYS = frozenset({"id", "name", "args"})
 _RESULT_KEYS = frozenset({"id", "name", "response", "parts"})
-_MEDIA_SETTINGS = frozenset(
-    {"media_resolution", "media_processing"}
-    | {f"{medium}_metadata" for medium in ("video", "audio", "image", "speech", "document", "spreadsheet")}
-)
 
 
 @lru_cache(maxsize=256)
@@ -49,14 +45,18 @@ def read_message(keys: Json, path: str, keeps: Collection[str]) -> Draft:
 
 
 def read_part(given: Json, path: str, keeps: Collection[str]) -> Piece:
+    if len(given) == 1:
+        [(key, value)] = given.items()
+        if (reader := _READERS.get(snake_case(key))) is not None:
+            inner_path = f"{path}.{key}"
+            return reader(object_at(value, inner_path), path, inner_path)
     spelling = {snake_case(key): key for key in given}
     keys = {key: given[as_given] for key, as_given in spelling.items()}
     kind = next((key for key in _READERS if key in keys), None)
     if kind is None:
         return _read_text(keys, path, keeps)
     # A stream leaves an empty text and the mark `thought` on other parts too.
-    read = (kind, "thought", *(_MEDIA_SETTINGS if kind.endswith("_data") else ()))
-    unread(given, frozenset(as_given for key, as_given in spelling.items() if key in read or key in NO_CONTENT), path)
+    _check(given, frozenset({kind, "thought"}), path)
     inner_path = f"{path}.{spelling[kind]}"
     return _READERS[kind](object_at(keys[kind], inner_path), path, inner_path)
 
@@ -96,7 +96,7 @@ def _read_result(keys: Json, path: str, inner_path: str) -> Piece:
 def _read_media(given: Json, path: str, inner_path: str) -> Piece:
     keys = {snake_case(key): value for key, value in given.items()}
     key = "file_uri" if "file_uri" in keys else "data"
-    _check(given, frozenset({key, "mime_type", "display_name"}), inner_path)
+    _check(given, frozenset({key, "mime_type"}), inner_path)
     if key not in keys:
         raise ChatTemplateError(f"{inner_path} has neither data nor a file's URI.")
     if key == "data":

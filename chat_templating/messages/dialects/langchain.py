@@ -43,8 +43,12 @@ def read_message(keys: Json, path: str, keeps: Collection[str]) -> Draft:
         call = object_at(given, call_path)
         message.calls.append(new_call(call.get("name"), call.get("args"), call_path, label_at(call, "id", call_path)))
     draft.failed = keys.get("status") == "error"
-    draft.always_parts = message.role != "tool"
+    draft.always_parts = message.role != "tool" or _is_text_parts(draft.content)
     return draft
+
+
+def _is_text_parts(content: object) -> bool:
+    return isinstance(content, list) and all(isinstance(part, dict) and part.get("type") == "text" for part in content)
 
 
 def _add_providers_keys(chat: Json, keys: Json, path: str) -> Reasoning | None:

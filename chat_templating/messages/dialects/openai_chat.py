@@ -6,6 +6,7 @@ from typing import Any
 
 from chat_templating.errors import ChatTemplateError
 from chat_templating.messages.keys import (
+    WEIGHT_KEYS,
     held_elsewhere,
     is_empty,
     keys_of,
@@ -16,15 +17,14 @@ from chat_templating.messages.keys import (
     unread,
 )
 from chat_templating.messages.model import REASONING_FIELDS, Call, Json, Message, Part
-from chat_templating.messages.pieces import WEIGHT_KEYS, Draft, Piece, Reasoning, new_call, weight_of
+from chat_templating.messages.pieces import ARGUMENT_KEYS, Draft, Piece, Reasoning, new_call, weight_of
 from chat_templating.messages.plain import plain
 from chat_templating.messages.roles import STANDARD_ROLES, standard_role
 
 _USUAL_KEYS = frozenset({"role", "content", "tool_calls", "tool_call_id", "name"})
 _CALL_TYPES = ("function", "tool_call", "tool_use", "function_call", "builtin_function", "custom")
-_ARGUMENT_KEYS = ("arguments", "args", "parameters", "input")
 _NESTED_CALL_KEYS = frozenset({"type", "id", "tool_call_id", "call_id", "function", "custom"})
-_FUNCTION_KEYS = frozenset({"name", *_ARGUMENT_KEYS})
+_FUNCTION_KEYS = frozenset({"name", *ARGUMENT_KEYS})
 _FLAT_CALL_KEYS = _NESTED_CALL_KEYS | _FUNCTION_KEYS
 _TEXT_KEYS = frozenset({"type", "text", *WEIGHT_KEYS})
 # Mistral says whether a block of reasoning is `closed`.
@@ -178,7 +178,7 @@ def read_call(given: Any, path: str, keeps: Collection[str]) -> Call:
 def _read_function(keys: Json, call_path: str, path: str) -> Call:
     if len(keys) == 2 and "arguments" in keys:
         return new_call(keys.get("name"), keys["arguments"], call_path, None)
-    filled = [key for key in _ARGUMENT_KEYS if key in keys and not is_empty(keys[key])]
+    filled = [key for key in ARGUMENT_KEYS if key in keys and not is_empty(keys[key])]
     if len(filled) > 1:
         raise unknown_key(path, filled[1])
     return new_call(keys.get("name"), keys[filled[0]] if filled else None, call_path, None)

@@ -1,6 +1,6 @@
 """OpenAI's Responses API, where reasoning, text and each call of one turn are items of their own."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from chat_templating.messages.dialects import openai_chat
 from chat_templating.messages.keys import held_elsewhere, label_at, unread
@@ -67,7 +67,7 @@ def refuse_reference(keys: Json, path: str, keeps: Collection[str]) -> Piece:
     raise held_elsewhere(f"{path}, of type {keys['type']!r},")
 
 
-ITEMS = {
+ITEMS: dict[str, Callable[[Json, str, Collection[str]], Piece]] = {
     "function_call": read_call,
     "custom_tool_call": read_call,
     "function_call_output": read_result,
