@@ -7,11 +7,11 @@ from typing import Any
 
 from jinja2 import TemplateRuntimeError
 from jinja2.runtime import LoopContext
-from jinja2.sandbox import SandboxedEscapeFormatter, SandboxedFormatter
+from jinja2.sandbox import MAX_RANGE, SandboxedEscapeFormatter, SandboxedFormatter, safe_range
 from markupsafe import Markup
 
 from chat_templating.engine import objects, traced
-from chat_templating.engine.carry import carry
+from chat_templating.engine.carry import carry, carry_json
 from chat_templating.engine.costs import check_bits, check_cost
 from chat_templating.engine.jsontext import FrozenDict, JsonWriter
 from chat_templating.engine.limits import BASE_SIZE, ITEM_SIZE
@@ -28,6 +28,9 @@ _PICKS = frozenset({"default", "d", "first", "last", "min", "max", "random", "at
 _REPEATS = frozenset({"batch", "slice", "map", "groupby"})
 # These take their items one at a time, so the clock can be read between them.
 _STEPWISE = frozenset({"sum", "select", "reject", "selectattr", "rejectattr", "unique", "min", "max"})
+# A range whose numbers are all nearer to zero than this is within every limit.
+_SMALL = MAX_RANGE // 2
+_PLAIN = (str, traced.Traced)
 _NUMBERS = re.compile(r"\d+")
 
 
@@ -96,11 +99,9 @@ def _finished(
         return result
     if run.tracing and not traced.has_origins(result):
         result = carry(result, function, args, kwargs)
-    if name in _KEEPS_ALL or name in RECASES or name == "tojson":
-        run.derived(result, args[0])
     if name in RECASES:
-        run.rewrote = True
-    return result
+        return recased(run, args[0], result)
+    return run.derived(result, args[0]) if name in _KEEPS_ALL or name == "tojson" else result
 
 
 def _timed(run: Run, items: Iterable[Any]) -> Iterator[Any]:
@@ -140,25 +141,46 @@ def _replace_filter(run: Run, s: Any, old: Any, new: Any, count: int | None = No
 
 
 def replace(run: Run, subject: str, old: str, new: str, count: int = -1) -> str:
-    if old not in subject:
+    if old not in subject or old == new:
         return subject
     check_cost(run, "replace", subject, [old, new])
     run.rewrote = True
+    if not old:
+        return apply(run, str.replace, subject, old, new, count)
     result = traced.replace(subject, old, new, count) if run.tracing else subject.replace(old, new, count)
-    return run.derived(result, subject)
+    # Whether the text may lose anything but white space is for a traced run to judge.
+    return run.derived(result, subject) if old.isspace() and result is not subject else result
 
 
-def recased(run: Run, subject: str, result: str) -> str:
-    run.rewrote = True
+def recased(run: Run, subject: Any, result: str) -> str:
+    """`result` is `subject` in another case. A single word, such as a role or a type, holds no marker in any case."""
+    if result != subject and not result.isalnum():
+        run.rewrote = True
     run.allow(len(result))
     return run.derived(result, subject)
+
+
+def spell_boolean(run: Run, value: Any, true: str, false: str) -> str:
+    """`'true' if value else 'false'`, which is how a template writes a boolean of its input."""
+    word = true if value else false
+    return run.derived(word, value) if type(value) is bool else word
+
+
+def without_brackets(run: Run, subject: Any, start: int) -> Any:
+    """`subject[start:-1]`. JSON that was just made is still whole without its outer brackets."""
+    result = subject[start:-1]
+    if run.derivations and (latest := run.derivations[-1])[0] is subject and len(latest[1]) == 1:
+        (value,) = latest[1]
+        if type(value) in (dict, list) and subject[:1] + subject[-1:] in ("{}", "[]"):
+            return run.derived(result, value)
+    return result
 
 
 def keep_identity(run: Run, subject: str, pieces: list[str]) -> list[str]:
     """Where a split takes off again what was just joined on, the last piece is the very text from before."""
     if not run.tracing:
         for made, sources in run.derivations[-3:]:
-            if made is subject and len(sources) > 1 and pieces[-1] == sources[-1]:
+            if made is subject and len(sources) > 1 and type(sources[-1]) in _PLAIN and pieces[-1] == sources[-1]:
                 pieces[-1] = sources[-1]
     return pieces
 
@@ -169,9 +191,27 @@ def tojson(run: Run, value: Any, write: JsonWriter) -> str:
     if len(result) > BASE_SIZE:
         run.allow(len(result))
     if run.tracing and type(value) is not FrozenDict:
-        result = carry(result, write, (value,), {})
-    run.derivations.append((result, (value,)))
-    return result
+        result = carry_json(result, write, value)
+    return run.derived(result, value)
+
+
+def dictsort(mapping: dict[Any, Any]) -> list[tuple[Any, Any]]:
+    """`mapping | dictsort`, which is common enough to skip the general path."""
+    return sorted(mapping.items(), key=_key_without_case)
+
+
+def _key_without_case(item: tuple[Any, Any]) -> Any:
+    key = item[0]
+    return key.lower() if isinstance(key, str) else key
+
+
+def call_range(run: Run, function: Any, args: tuple[Any, ...]) -> Any:
+    """`range(...)`, which needs no guard while its numbers are small."""
+    if function is safe_range:
+        numbers = range(*args)
+        if abs(numbers.start) < _SMALL and abs(numbers.stop) < _SMALL and abs(numbers.step) < _SMALL:
+            return numbers
+    return call(run, function, args)
 
 
 def write_call(run: Run, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any] | None = None) -> None:

@@ -13,7 +13,8 @@ from typing import Any
 
 from markupsafe import Markup, escape
 
-from chat_templating.engine.traced import TRACED_TYPES, Stretch, with_stretches
+from chat_templating.engine.jsontext import JsonWriter
+from chat_templating.engine.traced import TRACED_TYPES, Stretch, Traced, with_stretches
 
 # Digits, because no escaping or change of case touches them.
 _STAND_IN = "8061{:07d}1608"
@@ -26,6 +27,8 @@ _SPELLINGS: tuple[Callable[[str], str], ...] = (
     lambda text: repr(text)[1:-1],
     escape,
 )
+
+_SCALARS = frozenset({int, float, bool, type(None)})
 
 Source = tuple[str, Stretch]
 
@@ -46,6 +49,48 @@ def carry(result: str, operation: Callable[..., Any], args: tuple[Any, ...], kwa
         stretches = _rewritten(text, sources[0])
         stretches += [(0, *stretch[1:]) for source, stretch in sources[1:] if source in text]
     return with_stretches(result, stretches)
+
+
+def carry_json(result: str, write: JsonWriter, value: Any) -> str:
+    """`carry` for `tojson`, without a second run: in JSON, each quotation mark that follows a string opens the next."""
+    strings: list[str] = []
+    if not _collect_in_order(value, strings):
+        return carry(result, write, (value,), {})
+    stretches: list[Stretch] = []
+    position = covered = 0
+    for string in strings:
+        spelled = encode_basestring(string)
+        position = result.find('"', position)
+        if not result.startswith(spelled, position):
+            # The keys were sorted, or the characters escaped in another way.
+            return carry(result, write, (value,), {})
+        if type(string) is Traced and (stretch := string._stretches[0])[1] is not None:
+            stretches.append((position + 1 - covered, None, 0, 0, 0))
+            stretches.append((len(spelled) - 2, stretch[1], stretch[2], stretch[3], stretch[4]))
+            covered = position + len(spelled) - 1
+        position += len(spelled)
+    if not stretches:
+        return result
+    stretches.append((len(result) - covered, None, 0, 0, 0))
+    return with_stretches(result, stretches)
+
+
+def _collect_in_order(value: Any, strings: list[str]) -> bool:
+    """The keys and strings in `value`. False if a key is no string, or if a string has several origins."""
+    kind = type(value)
+    if kind is str or (kind is Traced and len(value._stretches) == 1 and not value._stretches[0][4]):
+        strings.append(value)
+    elif kind is dict:
+        for key, item in value.items():
+            if not (isinstance(key, str) and _collect_in_order(key, strings) and _collect_in_order(item, strings)):
+                return False
+    elif kind is list:
+        for item in value:
+            if not _collect_in_order(item, strings):
+                return False
+    else:
+        return kind in _SCALARS
+    return True
 
 
 def _with_stand_ins(value: Any, sources: list[Source]) -> Any:

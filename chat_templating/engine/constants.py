@@ -2,6 +2,8 @@
 
 from jinja2 import nodes
 
+from chat_templating.engine.tree import walk
+
 _STRIPS = frozenset({"strip", "lstrip", "rstrip", "trim"})
 _CUTS = frozenset(
     {"split", "rsplit", "partition", "rpartition", "replace", "removeprefix", "removesuffix"}
@@ -17,7 +19,7 @@ class Constants:
         # The texts at which the template cuts other text, or which it takes out.
         self.separators: set[str] = set()
         self.has_generation_blocks = False
-        for node in tree.find_all(nodes.Node):
+        for node in walk(tree.body):
             if isinstance(node, nodes.TemplateData):
                 self.literals.add(node.data)
             elif isinstance(node, nodes.Const) and isinstance(node.value, str):

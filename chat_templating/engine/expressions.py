@@ -11,6 +11,8 @@ from typing import NamedTuple
 from jinja2 import TemplateAssertionError, Undefined, nodes
 
 from chat_templating.engine.limits import MAX_NESTING
+from chat_templating.engine.namespaces import defined_namespace
+from chat_templating.engine.tree import chain, constant_key, constant_number, walk
 from chat_templating.engine.writer import Scope, Writer
 from chat_templating.errors import LimitError
 
@@ -42,29 +44,13 @@ class Code(NamedTuple):
     kind: type | None = None
 
 
-def chain(node: nodes.BinExpr) -> list[nodes.Expr]:
-    """The operands of `a + b + c`, which jinja2 parses to a tree that leans left."""
-    operands: list[nodes.Expr] = []
-    left: nodes.Expr = node
-    while isinstance(left, type(node)):
-        operands.append(left.right)
-        left = left.left
-    return [left, *reversed(operands)]
-
-
-def constant_key(node: nodes.Getattr | nodes.Getitem) -> str | None:
-    if isinstance(node, nodes.Getattr):
-        return node.attr
-    return node.arg.value if isinstance(node.arg, nodes.Const) and isinstance(node.arg.value, str) else None
-
-
 def is_plain_key(name: str) -> bool:
     """Whether `x.name` and `x['name']` are the same for a dict. `x.items` finds the method first."""
     return not name.startswith("_") and name not in _DICT_ATTRIBUTES
 
 
-def is_namespace_call(node: nodes.Node) -> bool:
-    return isinstance(node, nodes.Call) and isinstance(node.node, nodes.Name) and node.node.name == "namespace"
+def _is_word(node: nodes.Node | None, word: str) -> bool:
+    return isinstance(node, nodes.Const) and isinstance(node.value, str) and node.value.lower() == word
 
 
 class ExpressionCompiler:
@@ -74,15 +60,17 @@ class ExpressionCompiler:
         self.inline_loops: dict[str, tuple[str, str]] = {}
         # For each loop's item: the name that says whether it is a dict, and the names of the keys read ahead.
         self.loop_items: dict[str, tuple[str, dict[str, str]]] = {}
+        # For each namespace that needs no object: the local variable that holds each attribute.
+        self.namespace_locals: dict[str, dict[str, str]] = {}
         self.steps = 0
         self._depth = 0
         self._namespaces: set[str] = set()
         self._has_markup = False
-        for node in tree.find_all((nodes.Assign, nodes.Filter, nodes.EvalContextModifier)):
-            if not isinstance(node, nodes.Assign):
+        for node in walk([tree]):
+            if isinstance(node, (nodes.Filter, nodes.EvalContextModifier)):
                 self._has_markup |= self._may_make_markup(node)
-            elif isinstance(node.target, nodes.Name) and is_namespace_call(node.node):
-                self._namespaces.add(node.target.name)
+            elif name := defined_namespace(node):
+                self._namespaces.add(name)
 
     @staticmethod
     def _may_make_markup(node: nodes.Node) -> bool:
@@ -136,6 +124,11 @@ class ExpressionCompiler:
         self.steps = 0
         return Code(f"(run.tick() or {code.source})", code.kind)
 
+    @staticmethod
+    def counted(code: Code) -> Code:
+        """Text for a number that the template worked out, with no record that could pass it off as an input."""
+        return Code(f"str({code.source})", str) if code.kind is int else code
+
     def tuple_of(self, items: Sequence[nodes.Node], scope: Scope) -> str:
         return f"({''.join(f'{self.source(item, scope)}, ' for item in items)})"
 
@@ -166,6 +159,8 @@ class ExpressionCompiler:
         return Code(f"(not {self.source(node.node, scope, lenient=True)})", bool)
 
     def visit_Neg(self, node: nodes.UnaryExpr, scope: Scope) -> Code:
+        if (number := constant_number(node)) is not None:
+            return Code(self.writer.constant(number), int)
         operand = self.compile(node.node, scope)
         return Code(f"({node.operator}{operand.source})", int if operand.kind is int else None)
 
@@ -183,6 +178,11 @@ class ExpressionCompiler:
         if any(operand.kind is int for operand in operands[:2]):
             whole = all(operand.kind is int for operand in operands)
             return Code(f"({' + '.join(operand.source for operand in operands)})", int if whole else None)
+        if len(operands) == 2 and operands[1].kind is not str:
+            # Templates gather text with `ns.text = ns.text + part`, and mostly there is one part.
+            (first, left), (second, right) = (self.hold(operand.source) for operand in operands)
+            is_first_part = f"(({first} is {self.writer.constant('')}) & (type({second}) in PLAIN_TEXT))"
+            return self.step(Code(f"({right} if {is_first_part} else add(run, ({left}, {right})))"))
         return self.step(Code(f"add(run, ({', '.join(operand.source for operand in operands)}))"))
 
     def visit_BinExpr(self, node: nodes.BinExpr, scope: Scope) -> Code:
@@ -194,13 +194,14 @@ class ExpressionCompiler:
         return code if right.kind is int else self.step(code)
 
     def visit_Concat(self, node: nodes.Concat, scope: Scope) -> Code:
-        source = f"concat(run, {self.tuple_of(node.nodes, scope)}, {scope.autoescape})"
+        operands = "".join(f"{self.counted(self.compile(operand, scope)).source}, " for operand in node.nodes)
+        source = f"concat(run, ({operands}), {scope.autoescape})"
         return self.step(Code(source, None if scope.autoescape else str))
 
     def visit_Compare(self, node: nodes.Compare, scope: Scope) -> Code:
         against_constant = len(node.ops) == 1 and isinstance(node.ops[0].expr, nodes.Const)
         lenient = against_constant and node.ops[0].op in ("eq", "ne") and node.ops[0].expr.as_const() is not None
-        parts = [self.source(node.expr, scope, lenient)]
+        parts = [self.compared(node.expr, scope) if lenient else self.source(node.expr, scope)]
         for operand in node.ops:
             with self.skippable():
                 parts += [_COMPARISONS[operand.op], self.source(operand.expr, scope)]
@@ -210,9 +211,16 @@ class ExpressionCompiler:
             raise LimitError(f"The template chains more comparisons than the limit of {_STEPS_PER_TICK}")
         return code if against_constant else self.step(code)
 
+    def compared(self, node: nodes.Expr, scope: Scope) -> str:
+        """Source for a value that is only compared with a constant other than None."""
+        return self.source(node, scope, lenient=True)
+
     def visit_CondExpr(self, node: nodes.CondExpr, scope: Scope) -> Code:
         scope = replace(scope, conditional=True)
         test = self.source(node.test, scope, lenient=True)
+        if _is_word(node.expr1, "true") and _is_word(node.expr2, "false"):
+            words = f"{self.source(node.expr1, scope)}, {self.source(node.expr2, scope)}"  # type: ignore[arg-type]
+            return Code(f"spell_boolean(run, {test}, {words})", str)
         with self.skippable():
             chosen = self.compile(node.expr1, scope)
         if node.expr2 is None:
@@ -225,6 +233,8 @@ class ExpressionCompiler:
         return Code(f"({chosen.source} if {test} else {other.source})", kind)
 
     def _lookup(self, node: nodes.Getattr | nodes.Getitem, scope: Scope, lenient: bool) -> Code:
+        if isinstance(node, nodes.Getattr) and (local := self.namespace_local(node)):
+            return Code(local)
         owner = self.source(node.node, scope)
         if isinstance(node, nodes.Getattr) and owner in self.inline_loops:
             pattern, kind = LOOP_ATTRIBUTES[node.attr]
@@ -234,16 +244,31 @@ class ExpressionCompiler:
         assert isinstance(node, nodes.Getitem)
         key = node.arg
         if isinstance(key, nodes.Slice):
+            if constant_number(key.stop) == -1 and key.step is None:
+                start = 0 if key.start is None else constant_number(key.start)
+                if start in (0, 1):
+                    return self.step(Code(f"without_brackets(run, {owner}, {start})"))
             bounds = ["" if bound is None else self.source(bound, scope) for bound in (key.start, key.stop, key.step)]
             return self.step(Code(f"{owner}[{':'.join(bounds)}]"))
+        return self._indexed(owner, key, scope)
+
+    def namespace_local(self, node: nodes.Getattr) -> str | None:
+        """The local variable that holds `ns.name`, if `ns` needs no object."""
+        if isinstance(node.node, nodes.Name) and node.node.name in self.namespace_locals:
+            return self.namespace_locals[node.node.name][node.attr]
+        return None
+
+    def _indexed(self, owner: str, key: nodes.Expr, scope: Scope) -> Code:
         (first, items), index = self.hold(owner), self.compile(key, scope)
-        if index.kind is not int:
-            return self.step(Code(f"get_item({owner}, {index.source})"))
         second, at = self.hold(index.source)
-        within = f"(type({first}) is list) & ({second} is not None) and -len({items}) <= {at} < len({items})"
-        if isinstance(key, nodes.Const) and key.value == 0:
+        if constant_number(key) in (0, -1):
             within = f"type({first}) is list and {items}"
-        return Code(f"({items}[{at}] if {within} else get_item({items}, {at}))")
+        else:
+            # `&` evaluates both sides, as it must where the second gives the index its name.
+            both = "and" if second == at else "&"
+            within = f"(type({first}) is list) {both} (type({second}) is int) and 0 <= {at} < len({items})"
+        code = Code(f"({items}[{at}] if {within} else get_item({items}, {at}))")
+        return code if index.kind is int else self.step(code)
 
     def _named_lookup(self, node: nodes.Getattr | nodes.Getitem, owner: str, name: str, lenient: bool) -> Code:
         key = self.writer.constant(name)

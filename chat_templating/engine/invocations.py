@@ -5,10 +5,12 @@ from typing import Any
 from jinja2 import TemplateAssertionError, nodes
 
 from chat_templating.engine.calls import RECASES
-from chat_templating.engine.expressions import Code, ExpressionCompiler, is_namespace_call
+from chat_templating.engine.expressions import Code, ExpressionCompiler
 from chat_templating.engine.jsontext import JsonWriter, json_writer
+from chat_templating.engine.macros import absent_arguments, bound_arguments, direct_macros
 from chat_templating.engine.sandbox import SANDBOX
-from chat_templating.engine.writer import Scope
+from chat_templating.engine.tree import is_name, is_namespace_call, is_positional
+from chat_templating.engine.writer import Scope, Writer
 
 _SHORT = 64
 _TESTS = {
@@ -22,10 +24,6 @@ _TESTS = {
     "boolean": "(type({}) is bool)",
 }
 _SAME_FOR_NONE_AND_UNDEFINED = frozenset({"true", "false", "string", "mapping", "boolean"})
-
-
-def _is_simple_call(node: nodes.Call | nodes.Filter | nodes.Test) -> bool:
-    return not node.kwargs and node.dyn_args is None and node.dyn_kwargs is None
 
 
 def _is_short_text(node: nodes.Node) -> bool:
@@ -44,6 +42,31 @@ def _constant_json_writer(node: nodes.Filter) -> JsonWriter | None:
 
 
 class InvocationCompiler(ExpressionCompiler):
+    def __init__(self, writer: Writer, tree: nodes.Template) -> None:
+        super().__init__(writer, tree)
+        self.direct_macros = direct_macros(tree)
+        self.absent_arguments = {name: absent_arguments(macro) for name, macro in self.direct_macros.items()}
+
+    def direct_call(self, node: nodes.Call, scope: Scope) -> str | None:
+        """Source that writes a macro's text to the output, if this calls a macro that needs no object."""
+        if not isinstance(node.node, nodes.Name) or node.node.name not in self.direct_macros:
+            return None
+        name = node.node.name
+        bound = zip(bound_arguments(self.direct_macros[name], node) or (), self.absent_arguments[name], strict=False)
+        arguments = [self.source(given, scope) if given else self.writer.constant(absent) for given, absent in bound]
+        return f"{self.writer.variable(scope, name)}({', '.join(arguments)})"
+
+    def compared(self, node: nodes.Expr, scope: Scope) -> str:
+        """Text that changes case only to be compared never reaches the output, so it needs no record."""
+        if not isinstance(node, nodes.Filter) or node.name not in ("upper", "lower"):
+            return super().compared(node, scope)
+        if node.node is None or node.args or not is_positional(node):
+            return super().compared(node, scope)
+        with self.nested():
+            first, held = self.hold(self.source(node.node, scope))
+        general = f"apply_filter(run, {self.writer.constant(node.name)}, ({held},), {{}})"
+        return self.step(Code(f"({held}.{node.name}() if {self.is_text(first)} else {general})")).source
+
     def arguments(
         self, node: nodes.Call | nodes.Filter | nodes.Test, scope: Scope, first: str = "", **extra: str
     ) -> str:
@@ -59,11 +82,11 @@ class InvocationCompiler(ExpressionCompiler):
 
     def visit_Test(self, node: nodes.Test, scope: Scope) -> Code:
         self._require(node, "test", SANDBOX.tests, scope)
-        if _is_simple_call(node) and not node.args and node.name in _TESTS:
+        if is_positional(node) and not node.args and node.name in _TESTS:
             subject = self.source(node.node, scope, lenient=node.name in _SAME_FOR_NONE_AND_UNDEFINED)
             return Code(_TESTS[node.name].format(subject), bool)
         subject = self.source(node.node, scope)
-        if _is_simple_call(node) and not node.args and node.name in ("iterable", "sequence"):
+        if is_positional(node) and not node.args and node.name in ("iterable", "sequence"):
             (first, held), test = self.hold(subject), self.writer.constant(SANDBOX.tests[node.name])
             return Code(f"(type({first}) is str or {test}({held}))", bool)
         name = self.writer.constant(node.name)
@@ -87,7 +110,7 @@ class InvocationCompiler(ExpressionCompiler):
     def _common_filter(self, node: nodes.Filter, subject: str, name: str, scope: Scope) -> Code | None:
         if node.name == "tojson" and (write := _constant_json_writer(node)):
             return self.step(Code(f"tojson(run, {subject}, {self.writer.constant(write)})", str))
-        if not _is_simple_call(node):
+        if not is_positional(node):
             return None
         if node.name in ("default", "d"):
             return Code(
@@ -100,15 +123,22 @@ class InvocationCompiler(ExpressionCompiler):
         first, held = self.hold(subject)
         if node.name == "items":
             quick, check = f"iter({held}.items())", f"isinstance({first}, dict)"
+        elif node.name == "dictsort":
+            quick, check = f"dictsort({held})", f"isinstance({first}, dict)"
         elif node.name in ("upper", "lower", "capitalize"):
             quick, check = f"recased(run, {held}, {held}.{node.name}())", f"type({first}) is str"
-        elif node.name in ("trim", "string"):
-            quick, check = self._stripped(held, "strip()") if node.name == "trim" else held, self.is_text(first)
+        elif node.name == "trim":
+            quick, check = self._stripped(held, "strip()", only_space=True), self.is_text(first)
+        elif node.name == "string":
+            return self.step(Code(f"({held} if isinstance({first}, str) else text(run, {held}))"))
         else:
             return None
         return self.step(Code(f"({quick} if {check} else apply_filter(run, {name}, ({held},), {{}}))"))
 
-    def _stripped(self, name: str, call: str) -> str:
+    def _stripped(self, name: str, call: str, only_space: bool) -> str:
+        """Text is still whole without its white space, but not without other characters."""
+        if not only_space:
+            return f"{name}.{call}"
         result = self.writer.temporary()
         return f"({name} if ({result} := {name}.{call}) is {name} else run.derived({result}, {name}))"
 
@@ -118,13 +148,16 @@ class InvocationCompiler(ExpressionCompiler):
             raise TemplateAssertionError(f"No {kind} named {node.name!r}.", node.lineno)
 
     def visit_Call(self, node: nodes.Call, scope: Scope) -> Code:
-        if isinstance(node.node, nodes.Getattr) and _is_simple_call(node) and (code := self._method(node, scope)):
+        if isinstance(node.node, nodes.Getattr) and is_positional(node) and (code := self._method(node, scope)):
             return self.step(code)
+        if direct := self.direct_call(node, scope):
+            return self.step(Code(f"run.capture((len(out), {direct})[0])", str))
         function = self.source(node.node, scope)
+        if is_name(node.node, "range") and is_positional(node) and not scope.autoescape:
+            return self.step(Code(f"call_range(run, {function}, {self.tuple_of(node.args, scope)})"))
         arguments = self.arguments(node, scope)
         general = f"call(run, {function}, {arguments}, {scope.autoescape})"
-        keywords_only = not node.args and node.dyn_args is None and node.dyn_kwargs is None
-        if is_namespace_call(node) and keywords_only and not any(k.key.startswith("_") for k in node.kwargs):
+        if is_namespace_call(node):
             first, held = self.hold(arguments.removeprefix("(), "))
             general = f"call(run, {function}, (), {held})"
             return Code(f"(Namespace({held}) if {first} is not None and {function} is namespace else {general})")
@@ -146,7 +179,8 @@ class InvocationCompiler(ExpressionCompiler):
         # `name` is one of the names listed above, so it may stand in source.
         quick = f"{held}.{name}{arguments}"
         if strips:
-            quick = self._stripped(held, name + arguments)
+            only_space = not any(argument.as_const().strip() for argument in node.args)
+            quick = self._stripped(held, name + arguments, only_space)
         elif name == "replace":
             quick = f"replace(run, {held}, {arguments[1:]}"
         elif name == "split":

@@ -14,17 +14,20 @@ _format = msgspec.json.format
 
 
 class FrozenDict(dict[str, Any]):
-    """A mapping that nobody changes, at any depth, so that its JSON text can be kept."""
+    """A mapping that nobody changes, at any depth, so that what is written from it can be kept."""
 
-    __slots__ = ("_has_floats", "_json")
+    __slots__ = ("_has_floats", "_json", "_passages")
     _has_floats: bool
     _json: tuple[JsonWriter | None, str]
+    # What loops wrote over a list that starts with this mapping; see `reuse.py`.
+    _passages: dict[object, Any]
 
 
 def frozen(mapping: dict[str, Any], has_floats: bool) -> FrozenDict:
     result = FrozenDict(mapping)
     result._has_floats = has_floats
     result._json = (None, "")
+    result._passages = {}
     return result
 
 

@@ -7,9 +7,7 @@ from typing import Any
 from jinja2 import TemplateError, TemplateRuntimeError, Undefined
 from jinja2.exceptions import SecurityError
 
-from chat_templating.engine.limits import MAX_CALL_DEPTH
 from chat_templating.engine.run import Run
-from chat_templating.errors import LimitError
 
 
 class Namespace:
@@ -86,9 +84,7 @@ class Macro:
     def _write(self, run: Run, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> None:
         if kwargs or not self._simple or len(args) > len(self._absent):
             args = self._bind(run, args, dict(kwargs or ()))
-        run.depth += 1
-        if run.depth > MAX_CALL_DEPTH:
-            raise LimitError(f"The template's macro calls nest deeper than the limit of {MAX_CALL_DEPTH}")
+        run.descend()
         self._body(*args, *self._absent[len(args) :])
         run.depth -= 1
 

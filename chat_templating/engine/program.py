@@ -9,13 +9,15 @@ from typing import Any
 from jinja2 import TemplateError, TemplateRuntimeError, TemplateSyntaxError, Undefined, nodes
 from jinja2.runtime import LoopContext
 
-from chat_templating.engine import calls, objects, operators
+from chat_templating.engine import calls, objects, operators, reuse
 from chat_templating.engine.constants import Constants
+from chat_templating.engine.jsontext import FrozenDict
 from chat_templating.engine.limits import MAX_NAMES, MAX_NESTING, MAX_NODES, MAX_SOURCE_LENGTH
 from chat_templating.engine.run import CHECK_INTERVAL, Run
 from chat_templating.engine.sandbox import SANDBOX
 from chat_templating.engine.statements import StatementCompiler
 from chat_templating.engine.traced import Traced
+from chat_templating.engine.tree import walk
 from chat_templating.engine.writer import Writer
 from chat_templating.errors import ChatTemplateError, InvalidTemplateError, LimitError, RefusedError, RenderError
 
@@ -28,12 +30,29 @@ _RUNTIME: dict[str, Any] = {
     **{
         item.__name__: item
         for item in (
-            *(bool, dict, enumerate, isinstance, iter, len, list, str, type, monotonic, LoopContext, Undefined),
+            *(
+                bool,
+                dict,
+                enumerate,
+                int,
+                isinstance,
+                iter,
+                len,
+                list,
+                range,
+                str,
+                type,
+                monotonic,
+                LoopContext,
+                Undefined,
+            ),
             *(calls.apply_filter, calls.apply_test, calls.call, calls.replace, calls.tojson, calls.write_call),
-            *(calls.keep_identity, calls.recased),
+            *(calls.call_range, calls.dictsort, calls.keep_identity, calls.recased),
+            *(calls.spell_boolean, calls.without_brackets),
             *(objects.Macro, objects.Namespace, objects.namespace, TemplateRuntimeError),
             *(objects.attributes_of, objects.check_attribute_name),
             *(operators.add, operators.concat, operators.modulo, operators.multiply, operators.power),
+            *(FrozenDict, reuse.reuse),
             *(operators.escaped, operators.items_of, operators.text),
         )
     },
@@ -48,7 +67,7 @@ _RUNTIME: dict[str, Any] = {
 
 def _check_size(tree: nodes.Template) -> None:
     """Compiling has no clock, and jinja2's analysis of scopes copies every name at every `if`."""
-    found = list(tree.find_all(nodes.Node))
+    found = list(walk(tree.body))
     names = {node.name for node in found if isinstance(node, (nodes.Name, nodes.Macro))}
     if len(found) > MAX_NODES or len(names) > MAX_NAMES:
         raise LimitError(f"The template is over the limit of {MAX_NODES:,} elements or of {MAX_NAMES} variable names")

@@ -6,7 +6,7 @@ from time import monotonic, thread_time
 from typing import Any
 
 from chat_templating.engine import limits
-from chat_templating.engine.traced import Stretch, Traced, as_generated, stretches_of, with_stretches
+from chat_templating.engine.traced import Stretch, Traced, as_generated, stretches_of, traced, with_stretches
 from chat_templating.errors import LimitError
 
 CHECK_INTERVAL = 0.01
@@ -61,6 +61,12 @@ class Run:
         if monotonic() > self.deadline:
             self.check_time()
 
+    def descend(self) -> None:
+        """Enter a macro. Whoever calls this lowers `depth` again afterwards."""
+        self.depth += 1
+        if self.depth > limits.MAX_CALL_DEPTH:
+            raise LimitError(f"The template's macro calls nest deeper than the limit of {limits.MAX_CALL_DEPTH}")
+
     def allow(self, size: int) -> None:
         if size > limits.BASE_SIZE and size > self.allowance.size:
             raise LimitError(f"The template made a value larger than its limit of {self.allowance.size:,} characters")
@@ -75,6 +81,9 @@ class Run:
         return value
 
     def derived(self, made: str, source: Any) -> str:
+        """Note that `made` holds all of `source`. Returns the string to go on with, which has an identity."""
+        if (len(made) < 2 or type(source) is bool) and type(made) is str:
+            made = traced(made, None)
         self.derivations.append((made, (source,)))
         return made
 
@@ -90,7 +99,8 @@ class Run:
         text = self.concatenate(pieces)
         if self.tracing:
             text = with_stretches(text, stretches_of(pieces))
-        self.derivations.append((text, pieces))
+        if len(pieces) != 1 or text is not pieces[0]:
+            self.derivations.append((text, pieces))
         return text
 
     def capture(self, mark: int) -> str:
@@ -110,15 +120,15 @@ class Run:
         """Where each part of `text` came from. Only for a run that was tracing."""
         return stretches_of(self.out)
 
-    def written(self) -> tuple[list[Any], set[int]]:
-        """Each object that is certainly in the output in full, give or take trimming, and the `id` of each."""
-        written: list[Any] = self.out.copy()
+    def written(self, first_piece: int = 0, first_derivation: int = 0) -> list[Any]:
+        """Each object that is certainly in the output in full, give or take white space, once for each time."""
+        written: list[Any] = self.out[first_piece:]
         ids = set(map(id, written))
-        for made, sources in reversed(self.derivations):
+        for made, sources in reversed(self.derivations[first_derivation:]):
             if id(made) in ids and has_identity(made):
                 written += sources
                 ids.update(map(id, sources))
-        return written, ids
+        return written
 
 
 def has_identity(text: str) -> bool:

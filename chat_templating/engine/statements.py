@@ -1,42 +1,35 @@
 """Jinja statements to the body of a Python function."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 
 from jinja2 import TemplateAssertionError, Undefined, nodes
 from jinja2.compiler import find_undeclared
 from jinja2.idtracking import Symbols
 
-from chat_templating.engine.expressions import LOOP_ATTRIBUTES, chain, constant_key, is_plain_key
+from chat_templating.engine.expressions import LOOP_ATTRIBUTES, is_plain_key
 from chat_templating.engine.invocations import InvocationCompiler
 from chat_templating.engine.limits import MAX_LOOP_NESTING
+from chat_templating.engine.loops import Flag, idling_flag, keys_read, loop_uses
+from chat_templating.engine.macros import IMPLICIT_PARAMETERS, absent_arguments
+from chat_templating.engine.namespaces import defined_namespace, local_namespaces
+from chat_templating.engine.purity import Purity
+from chat_templating.engine.tree import chain, walk
 from chat_templating.engine.writer import Scope, Writer
 from chat_templating.errors import LimitError
 
 _CHECK_TIME = "if monotonic() > run.deadline: run.check_time()"
 _OFTEN = 3
-
-
-def _is_name(node: nodes.Node, name: str) -> bool:
-    return isinstance(node, nodes.Name) and node.name == name
-
-
-def _loop_uses(node: nodes.Node) -> Iterator[str | None]:
-    """Each attribute of `loop` that `node` reads, and None for any other use of it."""
-    if isinstance(node, nodes.Getattr) and _is_name(node.node, "loop"):
-        yield node.attr
-    elif _is_name(node, "loop"):
-        yield None
-    else:
-        for child in node.iter_child_nodes(exclude=("body",) if isinstance(node, nodes.For) else None):
-            yield from _loop_uses(child)
+_MAX_REUSE_INPUTS = 32
 
 
 class StatementCompiler:
     def __init__(self, writer: Writer, tree: nodes.Template) -> None:
         self.writer = writer
         self.expressions = InvocationCompiler(writer, tree)
+        self.local_namespaces = local_namespaces(tree)
+        self.purity = Purity(self.expressions.direct_macros)
         self.root = Scope(Symbols())
         self.root.symbols.analyze_node(tree)
         with writer.block("def render(run, values, out)"):
@@ -45,10 +38,12 @@ class StatementCompiler:
             self.compile(tree.body, self.root)
 
     def compile(self, body: Iterable[nodes.Node], scope: Scope) -> None:
+        outer_namespaces = self.expressions.namespace_locals
         with self.expressions.nested():
             for node in body:
                 self.writer.template_line = node.lineno
                 getattr(self, f"visit_{type(node).__name__}")(node, scope)
+        self.expressions.namespace_locals = outer_namespaces
 
     def visit_Output(self, node: nodes.Output, scope: Scope) -> None:
         for child in node.nodes:
@@ -75,8 +70,8 @@ class StatementCompiler:
 
     def _as_text(self, node: nodes.Node, scope: Scope) -> str:
         code = self.expressions.compile(node, scope)
-        if code.kind is str:
-            return code.source
+        if code.kind in (str, int):
+            return self.expressions.counted(code).source
         first, name = self.expressions.hold(code.source)
         return f"({name} if isinstance({first}, str) else text(run, {name}))"
 
@@ -97,6 +92,9 @@ class StatementCompiler:
             self.writer.output([f"text(run, add(run, ({', '.join(names)},)))"])
 
     def _write_call(self, node: nodes.Call, scope: Scope, **extra: str) -> None:
+        if direct := self.expressions.direct_call(node, scope):
+            self.writer.line(direct)
+            return
         function = self.expressions.source(node.node, scope)
         self.writer.line(f"write_call(run, {function}, {self.expressions.arguments(node, scope, **extra)})")
 
@@ -118,13 +116,35 @@ class StatementCompiler:
     def visit_For(self, node: nodes.For, scope: Scope) -> None:
         if scope.loops >= MAX_LOOP_NESTING:
             raise LimitError(f"The template's loops nest deeper than the limit of {MAX_LOOP_NESTING}")
-        for name in node.find_all(nodes.Name):
-            if name.ctx == "store" and name.name == "loop":
+        for name in walk([node]):
+            if isinstance(name, nodes.Name) and name.ctx == "store" and name.name == "loop":
                 raise TemplateAssertionError("Can't assign to special loop variable in for-loop target", name.lineno)
         items = self._assigned(self.expressions.source(node.iter, scope))
-        if not node.recursive:
+        names = self.purity.names_read(node, self.expressions.namespace_locals)
+        if names is not None and isinstance(node.iter, nodes.Name) and not scope.autoescape:
+            self._reusable_loop(node, scope, items, names)
+        elif node.recursive:
+            self._recursive_loop(node, scope, items)
+        else:
             self._loop(node, scope, items)
-            return
+
+    def _reusable_loop(self, node: nodes.For, scope: Scope, given: str, names: set[str]) -> None:
+        items, recording = self.writer.temporary(), self.writer.temporary()
+        self.writer.line(f"{items}, {recording} = {given}, None")
+        with self.writer.block(f"if type({items}) is list and {items} and type({items}[0]) is FrozenDict"):
+            call = len(self.writer.lines)
+            self.writer.line(f"{items}, {recording} = ")
+        self._loop(node, scope, items)
+        self.writer.line(f"if {recording}: {recording}.finish()")
+        # Only now is it known which of the caller's variables the body reads.
+        inputs = sorted(self.writer.variables_of(names - {"loop"}, scope) | self.writer.variables_of(names, self.root))
+        if len(inputs) > _MAX_REUSE_INPUTS:
+            self.writer.complete(call, f"{items}, None")
+        else:
+            place = self.writer.constant(object())
+            self.writer.complete(call, f"reuse(run, {place}, {items}, ({''.join(f'{name}, ' for name in inputs)}))")
+
+    def _recursive_loop(self, node: nodes.For, scope: Scope, items: str) -> None:
         body, recurse = self.writer.temporary(), self.writer.temporary()
         with self.writer.block(f"def {body}(items, depth)"):
             self._loop(node, replace(scope, loops=0, capture=None), "items", f", {recurse}, depth")
@@ -133,7 +153,7 @@ class StatementCompiler:
 
     def _loop(self, node: nodes.For, scope: Scope, items: str, recursion: str = "") -> None:
         inner = replace(scope.inner(node, for_branch="body"), loops=scope.loops + 1, capture=None)
-        uses = {use for child in node.body for use in _loop_uses(child)}
+        uses = {use for child in node.body for use in loop_uses(child)}
         target = self._target(node.target, inner)
         if node.test is not None:
             items = self._filtered(node, scope, items)
@@ -154,7 +174,10 @@ class StatementCompiler:
         with self.writer.block(header), self.expressions.skippable():
             self._start_timed(inner)
             self._read_ahead(node, target)
-            self.compile(node.body, inner)
+            if flag := idling_flag(node):
+                self.compile(node.body[:-1], inner)
+                self._end_when_idle(flag, items)
+            self.compile(node.body[-1:] if flag else node.body, inner)
             self.expressions.loop_items.pop(target, None)
             if unfinished:
                 # As in jinja2, `else` also runs when no pass reaches the end of the body.
@@ -164,21 +187,14 @@ class StatementCompiler:
             with self.writer.block(f"if {unfinished}"), self.expressions.skippable():
                 self._scoped(node.else_, scope.inner(node, for_branch="else"))
 
+    def _end_when_idle(self, flag: Flag, items: str) -> None:
+        if local := self.expressions.namespace_local(flag.attribute):
+            # Other items may be made on demand, and making them can fail or use them up.
+            self.writer.line(f"if {'' if flag.idle_when else 'not '}{local} and type({items}) in (list, range): break")
+
     def _read_ahead(self, node: nodes.For, item: str) -> None:
         """Look up once the keys of the loop's item that the body reads often."""
-        if not isinstance(node.target, nodes.Name):
-            return
-        name, counts = node.target.name, Counter[str]()
-        for use in node.find_all((nodes.Name, nodes.Getattr, nodes.Getitem, nodes.Macro)):
-            if isinstance(use, (nodes.Name, nodes.Macro)):
-                if use.name == name and use is not node.target and getattr(use, "ctx", "store") != "load":
-                    return
-            elif (
-                isinstance(use, (nodes.Getattr, nodes.Getitem))
-                and _is_name(use.node, name)
-                and (key := constant_key(use))
-            ):
-                counts[key] += is_plain_key(key)
+        counts = Counter({key: count for key, count in keys_read(node).items() if is_plain_key(key)})
         if counts.total() < _OFTEN:
             return
         is_dict, read_ahead = self._assigned(f"isinstance({item}, dict)"), {}
@@ -221,6 +237,8 @@ class StatementCompiler:
         if isinstance(node, nodes.Tuple):
             return f"({''.join(f'{self._target(item, scope)}, ' for item in node.items)})"
         assert isinstance(node, (nodes.Name, nodes.NSRef))
+        if isinstance(node, nodes.NSRef) and node.name in self.expressions.namespace_locals:
+            return self.expressions.namespace_locals[node.name][node.attr]
         variable = self.writer.variable(scope, node.name)
         if isinstance(node, nodes.Name):
             return variable
@@ -230,7 +248,24 @@ class StatementCompiler:
         return f"({variable}._attributes if type({variable}) is Namespace else attributes_of({variable}))[{key}]"
 
     def visit_Assign(self, node: nodes.Assign, scope: Scope) -> None:
-        self.writer.line(f"{self._target(node.target, scope)} = {self.expressions.source(node.node, scope)}")
+        name = defined_namespace(node)
+        if name in self.local_namespaces and isinstance(node.node, nodes.Call):
+            self._define_local_namespace(name, node.node, scope)
+        else:
+            self.writer.line(f"{self._target(node.target, scope)} = {self.expressions.source(node.node, scope)}")
+
+    def _define_local_namespace(self, name: str, call: nodes.Call, scope: Scope) -> None:
+        """The locals stand for its attributes up to the end of the statements that this one is among."""
+        function = self.expressions.source(call.node, scope)
+        # A caller's variable of that name is plain data, so this call fails as it should.
+        self.writer.line(f"if {function} is not namespace: call(run, {function}, ())")
+        variables = {attribute: self.writer.temporary() for attribute in self.local_namespaces[name]}
+        for keyword in call.kwargs:
+            self.writer.line(f"{variables[keyword.key]} = {self.expressions.source(keyword.value, scope)}")
+        for attribute in sorted(variables.keys() - {keyword.key for keyword in call.kwargs}):
+            absent = Undefined(f"the namespace has no attribute {attribute!r}", name=attribute)
+            self.writer.line(f"{variables[attribute]} = {self.writer.constant(absent)}")
+        self.expressions.namespace_locals = self.expressions.namespace_locals | {name: variables}
 
     def visit_AssignBlock(self, node: nodes.AssignBlock, scope: Scope) -> None:
         value = self._captured(node, scope)
@@ -289,8 +324,26 @@ class StatementCompiler:
         self.writer.line(f"if run.tracing: run.mark_generated({mark})")
 
     def visit_Macro(self, node: nodes.Macro, scope: Scope) -> None:
-        macro = self._macro(node, node.name, scope)
-        self.writer.line(f"{self.writer.variable(scope, node.name)} = {macro}")
+        variable = self.writer.variable(scope, node.name)
+        if node.name in self.expressions.direct_macros:
+            self._direct_macro(node, variable, scope)
+            self.purity.note_defined(node)
+        else:
+            self.writer.line(f"{variable} = {self._macro(node, node.name, scope)}")
+
+    def _direct_macro(self, node: nodes.Macro, variable: str, scope: Scope) -> None:
+        inner = replace(scope.inner(node), loops=0, capture=None)
+        absent = [self.writer.constant(value) for value in self.expressions.absent_arguments[node.name]]
+        parameters = [self.writer.variable(inner, argument.name) for argument in node.args]
+        signature = ", ".join(f"{parameter}={value}" for parameter, value in zip(parameters, absent, strict=True))
+        macros = self.expressions.direct_macros
+        may_recurse = any(isinstance(use, nodes.Name) and use.name in macros for use in walk([node]))
+        with self.writer.block(f"def {variable}({signature})"), self.expressions.skippable():
+            if may_recurse:
+                self.writer.line("run.descend()")
+            self._macro_body(node, inner, parameters, absent)
+            if may_recurse:
+                self.writer.line("run.depth -= 1")
 
     def visit_CallBlock(self, node: nodes.CallBlock, scope: Scope) -> None:
         caller = self._macro(node, None, scope)
@@ -300,21 +353,26 @@ class StatementCompiler:
     def _macro(self, node: nodes.Macro | nodes.CallBlock, name: str | None, scope: Scope) -> str:
         inner = replace(scope.inner(node), loops=0, capture=None)
         names = [argument.name for argument in node.args]
-        used = find_undeclared(node.body, ("caller", "kwargs", "varargs"))
-        implicit = [special for special in ("caller", "kwargs", "varargs") if special in used and special not in names]
+        used = find_undeclared(node.body, IMPLICIT_PARAMETERS)
+        implicit = [special for special in IMPLICIT_PARAMETERS if special in used and special not in names]
         for special in implicit:
             inner.symbols.declare_parameter(special)
         parameters = [self.writer.variable(inner, parameter) for parameter in names + implicit]
-        absent = tuple(Undefined(f"parameter {parameter!r} was not provided", name=parameter) for parameter in names)
+        absent = absent_arguments(node)
         function = self.writer.temporary()
         with self.writer.block(f"def {function}({', '.join(parameters)})"), self.expressions.skippable():
-            self._start_timed(inner)
-            for index, default in enumerate(node.defaults, len(names) - len(node.defaults)):
-                with self.writer.block(f"if {parameters[index]} is {self.writer.constant(absent[index])}"):
-                    self.writer.line(f"{parameters[index]} = {self.expressions.source(default, inner)}")
-            self.compile(node.body, inner)
+            self._macro_body(node, inner, parameters, [self.writer.constant(value) for value in absent])
         signature = (name, tuple(names), absent, "caller" in used, "kwargs" in implicit, "varargs" in implicit)
         return f"Macro({function}, {self.writer.constant(signature)})"
+
+    def _macro_body(
+        self, node: nodes.Macro | nodes.CallBlock, scope: Scope, parameters: list[str], absent: list[str]
+    ) -> None:
+        self._start_timed(scope)
+        for index, default in enumerate(node.defaults, len(node.args) - len(node.defaults)):
+            with self.writer.block(f"if {parameters[index]} is {absent[index]}"):
+                self.writer.line(f"{parameters[index]} = {self.expressions.source(default, scope)}")
+        self.compile(node.body, scope)
 
     def visit_Include(self, node: nodes.Node, scope: Scope) -> None:
         self.writer.line(

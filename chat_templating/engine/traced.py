@@ -56,6 +56,8 @@ class Traced(str):
         return self._cut(0, len(str.removesuffix(self, suffix)))
 
     def split(self, sep: str | None = None, maxsplit: SupportsIndex = -1) -> list[str]:
+        if sep and sep not in self:
+            return [self]
         return self._locate(str.split(self, sep, maxsplit), len(sep or ""))
 
     def rsplit(self, sep: str | None = None, maxsplit: SupportsIndex = -1) -> list[str]:
@@ -82,7 +84,16 @@ class Traced(str):
         return list(self._cut_all(ranges))
 
     def _cut(self, start: int, end: int) -> str:
-        return self if end - start == len(self) else next(self._cut_all([(start, end)]))
+        if end - start == len(self):
+            return self
+        if len(self._stretches) != 1:
+            return next(self._cut_all([(start, end)]))
+        ((length, origin, first, last, generated),) = self._stretches
+        if last - first == length:
+            first, last = first + start, first + end
+        piece = Traced(str.__getitem__(self, slice(start, end)))
+        piece._stretches = ((end - start, origin, first, last, generated),)
+        return piece
 
     def _cut_all(self, ranges: Iterable[tuple[int, int]]) -> Iterator[str]:
         """The ranges are in order, so one pass over the stretches serves them all."""
@@ -177,8 +188,7 @@ def join(pieces: Sequence[str]) -> str:
 
 
 def replace(text: str, old: str, new: str, count: int = -1) -> str:
-    if not old:
-        return text.replace(old, new, count)
+    """`old` must not be empty."""
     pieces = text.split(old, count)
     return join([part for piece in pieces for part in (new, piece)][1:])
 

@@ -4,7 +4,7 @@ Nothing that the template spells becomes source: its strings and numbers are con
 its variables get numbered names.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import count
@@ -53,6 +53,10 @@ class Writer:
         self.lines.append(" " * self._indent + source)
         self.template_lines.append(self.template_line)
 
+    def complete(self, index: int, source: str) -> None:
+        """Add to the end of a line that could not be finished when it was written."""
+        self.lines[index] += source
+
     def output(self, pieces: list[str]) -> None:
         """Write expressions to the output. Constant text joins that before it, also across statements."""
         if self._last_output[:2] == (len(self.lines), self._indent) and self._is_text(pieces[0]):
@@ -96,6 +100,11 @@ class Writer:
 
     def variable(self, scope: Scope, name: str) -> str:
         return self._local(scope.symbols.ref(name))
+
+    def variables_of(self, names: Collection[str], scope: Scope) -> set[str]:
+        """Each local from which code below `scope` could take a value for one of these names."""
+        found = {self._local(reference) for name in names if (reference := scope.symbols.find_ref(name))}
+        return found | {self.inputs[name] for name in names if name in self.inputs}
 
     def enter(self, scope: Scope) -> None:
         """Give each name that the scope binds its starting value."""

@@ -1,24 +1,13 @@
 """The engine against jinja2's sandbox as transformers sets it up, on generated and hand-picked templates."""
 
 import random
-import warnings
 
 import pytest
-from transformers.utils.chat_template_utils import _compile_jinja_template
 
 from chat_templating import ChatTemplateError
-from chat_templating.engine import Program, traced
+from chat_templating.engine import Program
+from tests.engine.oracle import DATA, assert_same_as_jinja
 
-DATA = {
-    "s": " Ab <c>, 'd'\n",
-    "e": "",
-    "n": 3,
-    "z": None,
-    "xs": ["b", "a", "ab", "a"],
-    "ns_": [2, 0, 1],
-    "d": {"role": "user", "items": [1, "two"], "f": 1.5e-7, "deep": {"k": 'q"é'}},
-    "ms": [{"role": "user", "content": "hi "}, {"role": "assistant", "content": "x,y", "extra": None}],
-}
 NAMES = [*DATA, "a", "b", "item", "missing"]
 ATOMS = ["'a'", "''", "' <b> '", "','", "0", "1", "2", "-1", "1.5", "true", "false", "none", "'role'", "ns.v"]
 ATOMS += ["d.role", "d['items']", "d.deep.k", "d.nope", "ms[0].content", "ms[-1]['content']", "xs[1:]", "s[::-1]"]
@@ -104,33 +93,6 @@ class Generator:
             "{% set ns = namespace(v='') %}{% macro wrap() %}[{{ caller(n) }}]{% endmacro %}"
             "{% macro m(a, b=s) %}{{ a }}{{ b }}{{ varargs }}{{ kwargs }}{% endmacro %}" + self.body(3)
         )
-
-
-def with_origins(value):
-    if isinstance(value, dict):
-        return {with_origins(key): with_origins(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [with_origins(item) for item in value]
-    return traced(value, value) if isinstance(value, str) else value
-
-
-def assert_same_as_jinja(source):
-    """Returns whether the template renders at all."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            expected = _compile_jinja_template(source).render(**DATA)
-    except Exception:
-        with pytest.raises(ChatTemplateError):
-            Program(source).run(DATA)
-        return False
-    if " at 0x" in expected.lower():
-        return False
-    program = Program(source)
-    assert program.run(DATA).text == expected, source
-    run = program.run({name: with_origins(value) for name, value in DATA.items()}, tracing=True)
-    assert run.text == expected, source
-    assert sum(stretch[0] for stretch in run.stretches()) == len(expected), source
-    return True
 
 
 @pytest.mark.parametrize("first_seed", range(0, 1500, 250))

@@ -1,10 +1,12 @@
 """The quick way to know that nothing was dropped: follow the input's objects into the output by identity.
 
-It never searches for text, and it needs no tracing. Where it cannot prove its case, `dropped` decides from spans.
+It never searches for text, and it needs no tracing. Where it cannot prove its case, `dropped` decides from spans, so
+it must never claim more than those would show.
 """
 
 from collections import Counter
 from collections.abc import Iterable
+from operator import is_
 from typing import Any
 
 from chat_templating.engine import FrozenDict, Run
@@ -15,14 +17,14 @@ from chat_templating.template.tools import function_of
 def proves_written(run: Run, needed: list[Any], extras: list[Any]) -> bool:
     """`needed` is from the messages, and `extras` are tools and documents, which have a place of their own."""
     # Most templates write each thing in order, as it is or one step removed.
-    if not run.derivations and not extras:
-        return _in_order(needed, run.out) or _proves_in_any_order(run, needed)
-    made_of = {id(sources[0]): made for made, sources in run.derivations if sources and len(made) > 1}.get
-    if _in_order(map(made_of, map(id, needed), needed), run.out) and (
-        not extras or _in_order(map(made_of, map(id, extras), extras), run.out)
-    ):
-        return True
-    return _proves_in_any_order(run, needed + extras)
+    if not run.derivations:
+        is_evident = _in_order(needed, run.out) and (not extras or _in_order(extras, run.out))
+    else:
+        made_of = {id(sources[0]): made for made, sources in run.derivations if sources and len(made) > 1}.get
+        is_evident = _in_order(map(made_of, map(id, needed), needed), run.out) and (
+            not extras or _as_one_piece(extras, run) or _in_order(map(made_of, map(id, extras), extras), run.out)
+        )
+    return is_evident or _in_any_order(needed + extras, run)
 
 
 def _in_order(values: Iterable[Any], out: list[str]) -> bool:
@@ -36,17 +38,59 @@ def _in_order(values: Iterable[Any], out: list[str]) -> bool:
     return True
 
 
-def _proves_in_any_order(run: Run, needed: list[Any]) -> bool:
-    written, ids = run.written()
-    if len(set(map(id, needed))) < len(needed):
-        # One object stands in several places, and must be written for each.
-        counts = Counter(map(id, written + _contents(written)))
-        if any(count > 1 and counts[key] < count for key, count in Counter(map(id, needed)).items()):
-            return False
-    missing = [value for value in needed if id(value) not in ids and not _is_written(value, ids)]
-    if missing:
-        ids.update(map(id, _contents(written[len(run.out) :])))
-    return all(_is_written(value, ids) for value in missing)
+def _as_one_piece(values: list[Any], run: Run) -> bool:
+    """As a loop over the tools leaves them when its text is reused."""
+    for made, sources in run.derivations:
+        if len(sources) == len(values) and all(map(is_, sources, values)):
+            return has_identity(made) and _in_order([made], run.out)
+    return False
+
+
+def _in_any_order(values: list[Any], run: Run) -> bool:
+    """One object may stand in several places of the input, so each place claims one writing of it."""
+    written = run.written()
+    unclaimed = Counter(map(id, written))
+    missing = _claim(values, unclaimed)
+    if not missing:
+        return True
+    # A list or mapping that was written whole, such as a call as JSON, has written what it holds.
+    contents = _contents(value for value in written if type(value) is not str and unclaimed[id(value)])
+    return not _claim(missing, Counter(map(id, contents)), are_inputs=True)
+
+
+def _claim(values: Iterable[Any], unclaimed: Counter[int], are_inputs: bool = False) -> list[Any]:
+    """Claim each value, whole or else part by part, and return the parts that are left.
+
+    Python shares the shortest strings, so one counts only where the writings `are_inputs`, and not the template's text.
+    """
+    missing = []
+    for value in values:
+        kind = type(value)
+        if kind is str and not (are_inputs or has_identity(value)):
+            missing += [value] if value else []
+        elif value is None or _claim_whole(value, unclaimed):
+            continue
+        elif kind is dict:
+            missing += [key for key in value if not _claim_whole(key, unclaimed)]
+            missing += _claim(value.values(), unclaimed, are_inputs)
+        elif kind is list:
+            missing += _claim(value, unclaimed, are_inputs)
+        elif kind is not FrozenDict or not _claim_name(value, unclaimed):
+            missing.append(value)
+    return missing
+
+
+def _claim_name(tool: FrozenDict, unclaimed: Counter[int]) -> bool:
+    """A template may put a tool into its own words."""
+    name = function_of(tool).get("name")
+    return isinstance(name, str) and has_identity(name) and _claim_whole(name, unclaimed)
+
+
+def _claim_whole(value: Any, unclaimed: Counter[int]) -> bool:
+    count = unclaimed.get(id(value))
+    if count:
+        unclaimed[id(value)] = count - 1
+    return bool(count)
 
 
 def _contents(values: Iterable[Any]) -> list[Any]:
@@ -58,20 +102,3 @@ def _contents(values: Iterable[Any]) -> list[Any]:
             found += items
             found += _contents(items)
     return found
-
-
-def _is_written(value: Any, written: set[int]) -> bool:
-    if id(value) in written:
-        return True
-    if type(value) is dict:
-        for key, item in value.items():
-            if id(key) not in written or not (id(item) in written or _is_written(item, written)):
-                return False
-        return True
-    if type(value) is FrozenDict:
-        # A tool, which a template may put into its own words.
-        name = function_of(value).get("name")
-        return isinstance(name, str) and has_identity(name) and id(name) in written
-    if type(value) is list:
-        return all(_is_written(item, written) for item in value)
-    return value is None or isinstance(value, (int, float))

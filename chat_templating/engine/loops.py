@@ -1,0 +1,86 @@
+"""What can be read off a loop without running it."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from jinja2 import nodes
+
+from chat_templating.engine.tree import chain, constant_key, constant_number, is_name, is_positional, walk
+
+_COUNTERS = frozenset({"index", "index0", "revindex", "revindex0", "length"})
+
+
+def loop_uses(node: nodes.Node) -> Iterator[str | None]:
+    """Each attribute of `loop` that `node` reads, and None for any other use of it."""
+    if isinstance(node, nodes.Getattr) and is_name(node.node, "loop"):
+        yield node.attr
+    elif is_name(node, "loop"):
+        yield None
+    else:
+        for child in node.iter_child_nodes(exclude=("body",) if isinstance(node, nodes.For) else None):
+            yield from loop_uses(child)
+
+
+def keys_read(loop: nodes.For) -> Counter[str]:
+    """How often the loop reads each key of its item. Empty if the item's name is also given to something else."""
+    counts = Counter[str]()
+    if not isinstance(loop.target, nodes.Name):
+        return counts
+    name = loop.target.name
+    for use in walk([loop]):
+        if isinstance(use, (nodes.Name, nodes.Macro)):
+            if use.name == name and use is not loop.target and getattr(use, "ctx", "store") != "load":
+                return Counter()
+        elif isinstance(use, (nodes.Getattr, nodes.Getitem)) and is_name(use.node, name) and (key := constant_key(use)):
+            counts[key] += 1
+    return counts
+
+
+class Flag(NamedTuple):
+    """An attribute of a namespace, and the truth value at which a loop does nothing."""
+
+    attribute: nodes.Getattr
+    idle_when: bool
+
+
+def idling_flag(loop: nodes.For) -> Flag | None:
+    """The flag of a search such as `{% for ... %}{% if not ns.found %}...{% endif %}{% endfor %}`.
+
+    A pass that does nothing cannot change the flag back, so the loop may end there. Templates are written like this
+    because Jinja has no `break` by default, and one such search for each message makes them quadratic.
+    """
+    if loop.test or loop.else_ or loop.recursive or not isinstance(loop.target, nodes.Name) or not loop.body:
+        return None
+    *before, last = loop.body
+    changing = {loop.target.name, "loop"}
+    for statement in before:
+        if not isinstance(statement, nodes.Assign) or not isinstance(statement.target, nodes.Name):
+            return None
+        changing.add(statement.target.name)
+    if not isinstance(last, nodes.If) or not all(_is_count(statement.node, changing) for statement in before):  # type: ignore[attr-defined]
+        return None
+    if not last.body:
+        # `{% if ns.done %}{% else %}...`
+        test, idle_when = last.test, True
+    elif not last.elif_ and not last.else_:
+        test, idle_when = chain(last.test)[0] if isinstance(last.test, nodes.And) else last.test, False
+    else:
+        return None
+    if isinstance(test, nodes.Not):
+        test, idle_when = test.node, not idle_when
+    if isinstance(test, nodes.Getattr) and isinstance(test.node, nodes.Name) and test.node.name not in changing:
+        return Flag(test, idle_when)
+    return None
+
+
+def _is_count(node: nodes.Node, changing: set[str]) -> bool:
+    """Whether this is a sum such as `items|length - loop.index`, which cannot fail if it worked in one pass."""
+    if isinstance(node, (nodes.Add, nodes.Sub)):
+        return all(_is_count(operand, changing) for operand in chain(node))
+    if isinstance(node, nodes.Filter):
+        is_length = node.name == "length" and is_positional(node) and not node.args
+        return is_length and isinstance(node.node, nodes.Name) and node.node.name not in changing
+    if isinstance(node, nodes.Getattr):
+        return is_name(node.node, "loop") and node.attr in _COUNTERS
+    return constant_number(node) is not None
