@@ -7,14 +7,13 @@ from typing import Any
 
 from jinja2 import TemplateRuntimeError
 from jinja2.runtime import LoopContext
-from jinja2.sandbox import MAX_RANGE, SandboxedEscapeFormatter, SandboxedFormatter, safe_range
+from jinja2.sandbox import SandboxedEscapeFormatter, SandboxedFormatter
 from markupsafe import Markup
 
 from chat_templating.engine import objects, traced
-from chat_templating.engine.carry import carry, carry_json
+from chat_templating.engine.carry import carry
 from chat_templating.engine.costs import check_bits, check_cost
-from chat_templating.engine.jsontext import FrozenDict, JsonWriter
-from chat_templating.engine.limits import BASE_SIZE, ITEM_SIZE
+from chat_templating.engine.limits import ITEM_SIZE
 from chat_templating.engine.operators import apply, items_of, text
 from chat_templating.engine.run import Run
 from chat_templating.engine.sandbox import SANDBOX
@@ -28,9 +27,7 @@ _PICKS = frozenset({"default", "d", "first", "last", "min", "max", "random", "at
 _REPEATS = frozenset({"batch", "slice", "map", "groupby"})
 # These take their items one at a time, so the clock can be read between them.
 _STEPWISE = frozenset({"sum", "select", "reject", "selectattr", "rejectattr", "unique", "min", "max"})
-# A range whose numbers are all nearer to zero than this is within every limit.
-_SMALL = MAX_RANGE // 2
-_PLAIN = (str, traced.Traced)
+_SHORT_FORMAT = 64
 _NUMBERS = re.compile(r"\d+")
 
 
@@ -160,60 +157,6 @@ def recased(run: Run, subject: Any, result: str) -> str:
     return run.derived(result, subject)
 
 
-def spell_boolean(run: Run, value: Any, true: str, false: str) -> str:
-    """`'true' if value else 'false'`, which is how a template writes a boolean of its input."""
-    word = true if value else false
-    return run.derived(word, value) if type(value) is bool else word
-
-
-def without_brackets(run: Run, subject: Any, start: int) -> Any:
-    """`subject[start:-1]`. JSON that was just made is still whole without its outer brackets."""
-    result = subject[start:-1]
-    if run.derivations and (latest := run.derivations[-1])[0] is subject and len(latest[1]) == 1:
-        (value,) = latest[1]
-        if type(value) in (dict, list) and subject[:1] + subject[-1:] in ("{}", "[]"):
-            return run.derived(result, value)
-    return result
-
-
-def keep_identity(run: Run, subject: str, pieces: list[str]) -> list[str]:
-    """Where a split takes off again what was just joined on, the last piece is the very text from before."""
-    if not run.tracing:
-        for made, sources in run.derivations[-3:]:
-            if made is subject and len(sources) > 1 and type(sources[-1]) in _PLAIN and pieces[-1] == sources[-1]:
-                pieces[-1] = sources[-1]
-    return pieces
-
-
-def tojson(run: Run, value: Any, write: JsonWriter) -> str:
-    """`value | tojson`, which is common enough to skip the general path."""
-    result = write(value)
-    if len(result) > BASE_SIZE:
-        run.allow(len(result))
-    if run.tracing and type(value) is not FrozenDict:
-        result = carry_json(result, write, value)
-    return run.derived(result, value)
-
-
-def dictsort(mapping: dict[Any, Any]) -> list[tuple[Any, Any]]:
-    """`mapping | dictsort`, which is common enough to skip the general path."""
-    return sorted(mapping.items(), key=_key_without_case)
-
-
-def _key_without_case(item: tuple[Any, Any]) -> Any:
-    key = item[0]
-    return key.lower() if isinstance(key, str) else key
-
-
-def call_range(run: Run, function: Any, args: tuple[Any, ...]) -> Any:
-    """`range(...)`, which needs no guard while its numbers are small."""
-    if function is safe_range:
-        numbers = range(*args)
-        if abs(numbers.start) < _SMALL and abs(numbers.stop) < _SMALL and abs(numbers.step) < _SMALL:
-            return numbers
-    return call(run, function, args)
-
-
 def write_call(run: Run, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any] | None = None) -> None:
     """`{{ function(...) }}`. A macro writes straight to the output."""
     if type(function) is objects.Macro:
@@ -231,6 +174,8 @@ def call(
         return apply_filter(run, "safe", (run.capture(mark),), {}) if autoescape else run.capture(mark)
     if type(function) is LoopContext:
         return function(*args)
+    if function is objects.strftime_now and not kwargs and len(args) == 1 and len(args[0]) < _SHORT_FORMAT:
+        return function(run, *args)
     run.tick()
     kwargs = kwargs or {}
     subject, name = getattr(function, "__self__", None), getattr(function, "__name__", "")

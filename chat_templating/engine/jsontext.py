@@ -57,7 +57,8 @@ def json_writer(ensure_ascii: bool = False, indent: int | None = None, sort_keys
             if suits_msgspec and kind is FrozenDict and not value._has_floats:
                 text = _format(_encode(value), indent=indent or 0).decode()
             else:
-                text = "".join(encode(value, 0))
+                is_frozen_list = kind is list and value and type(value[0]) is FrozenDict
+                text = f"[{', '.join(map(write_flat, value))}]" if is_frozen_list else "".join(encode(value, 0))
                 text = _format(text, indent=indent) if indent else text
         except (msgspec.MsgspecError, TypeError, UnicodeError):
             # msgspec refuses NaN, half of a surrogate pair and keys such as null.
@@ -66,4 +67,5 @@ def json_writer(ensure_ascii: bool = False, indent: int | None = None, sort_keys
             value._json = (write, text)
         return text
 
+    write_flat = json_writer(ensure_ascii, None, sort_keys) if indent else write
     return write

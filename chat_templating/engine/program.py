@@ -9,16 +9,16 @@ from typing import Any
 from jinja2 import TemplateError, TemplateRuntimeError, TemplateSyntaxError, Undefined, nodes
 from jinja2.runtime import LoopContext
 
-from chat_templating.engine import calls, objects, operators, reuse
-from chat_templating.engine.constants import Constants
+from chat_templating.engine import calls, idioms, objects, operators, reuse
+from chat_templating.engine.analysis.constants import Constants
+from chat_templating.engine.analysis.tree import walk
+from chat_templating.engine.compiler.macros import TemplateCompiler
+from chat_templating.engine.compiler.writer import Writer
 from chat_templating.engine.jsontext import FrozenDict
 from chat_templating.engine.limits import MAX_NAMES, MAX_NESTING, MAX_NODES, MAX_SOURCE_LENGTH
 from chat_templating.engine.run import CHECK_INTERVAL, Run
 from chat_templating.engine.sandbox import SANDBOX
-from chat_templating.engine.statements import StatementCompiler
 from chat_templating.engine.traced import Traced
-from chat_templating.engine.tree import walk
-from chat_templating.engine.writer import Writer
 from chat_templating.errors import ChatTemplateError, InvalidTemplateError, LimitError, RefusedError, RenderError
 
 _FILENAME = "<chat template>"
@@ -46,9 +46,9 @@ _RUNTIME: dict[str, Any] = {
                 LoopContext,
                 Undefined,
             ),
-            *(calls.apply_filter, calls.apply_test, calls.call, calls.replace, calls.tojson, calls.write_call),
-            *(calls.call_range, calls.dictsort, calls.keep_identity, calls.recased),
-            *(calls.spell_boolean, calls.without_brackets),
+            *(calls.apply_filter, calls.apply_test, calls.call, calls.recased, calls.replace, calls.write_call),
+            *(idioms.call_range, idioms.dictsort, idioms.keep_identity, idioms.select_equal),
+            *(idioms.spell_boolean, idioms.tojson, idioms.without_brackets),
             *(objects.Macro, objects.Namespace, objects.namespace, TemplateRuntimeError),
             *(objects.attributes_of, objects.check_attribute_name),
             *(operators.add, operators.concat, operators.modulo, operators.multiply, operators.power),
@@ -82,7 +82,7 @@ class Program:
         try:
             tree = SANDBOX.parse(source)
             _check_size(tree)
-            StatementCompiler(writer, tree)
+            TemplateCompiler(writer, tree)
             with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
                 code = compile(writer.source(), _FILENAME, "exec")
         except TemplateSyntaxError as error:

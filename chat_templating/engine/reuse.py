@@ -1,7 +1,7 @@
 """Keeping what a loop over frozen mappings wrote, for the next run that is given the very same ones.
 
 Callers send the same tools with every turn of a chat, and writing them out is most of the work of some templates.
-`purity.py` decides which loops may be kept, and which of their variables could change what they write.
+`analysis/purity.py` decides which loops may be kept, and which of their variables could change what they write.
 """
 
 from collections.abc import Iterable
@@ -79,7 +79,7 @@ class Recording:
         least_size = (sum(map(len, pieces)) - BASE_TEXT) / MAX_TEXT_PER_SIZE
         if size_of(items, least_size) < least_size:
             return
-        written = set(map(id, run.written(self._pieces_before, self._derivations_before)))
+        _, written = run.written(self._pieces_before, self._derivations_before)
         sources = [value for value in _outer_values(items) if id(value) in written]
         items[0]._passages[self._loop] = _Passage(self._given, len(items), "".join(pieces), sources, rewrote)
 

@@ -120,15 +120,15 @@ class Run:
         """Where each part of `text` came from. Only for a run that was tracing."""
         return stretches_of(self.out)
 
-    def written(self, first_piece: int = 0, first_derivation: int = 0) -> list[Any]:
-        """Each object that is certainly in the output in full, give or take white space, once for each time."""
+    def written(self, first_piece: int = 0, first_derivation: int = 0) -> tuple[list[Any], set[int]]:
+        """Each object that is certainly in the output in full, give or take white space, and the `id` of each."""
         written: list[Any] = self.out[first_piece:]
         ids = set(map(id, written))
         for made, sources in reversed(self.derivations[first_derivation:]):
             if id(made) in ids and has_identity(made):
                 written += sources
                 ids.update(map(id, sources))
-        return written
+        return written, ids
 
 
 def has_identity(text: str) -> bool:

@@ -76,6 +76,12 @@ HOSTILE = [
     "{{ range(99999) | sort(attribute='real.' * 3000 + 'real') }}",
     "{{ 'é'.encode('punycode') }}",
     "".join(f"{{% set a{number} = 1 %}}" for number in range(3000)) + "{% if x %}{% endif %}" * 3000,
+    # Each would make compiling quadratic, if its shortcut had no bound.
+    "{% macro f0() %}{% endmacro %}"
+    + "".join(f"{{% macro f{n + 1}() %}}{{{{ f{n}() }}}}{{% endmacro %}}" for n in range(450))
+    + "{% for m in messages %}{{ f450() }}{% endfor %}" * 1500,
+    "{% set ns = namespace() %}" * 2000 + "".join(f"{{{{ ns.a{n} }}}}" for n in range(2000)) + "{{ ns.a.b }}",
+    "{% macro f(" + ", ".join(f"a{n}" for n in range(490)) + ") %}{{ a1.b }}{% endmacro %}" + "{{ f(a489=1) }}" * 2500,
     "{% for m in [1] %}" * 17 + "{{ m.a }}" * 12000 + "{% endfor %}" * 17,
 ]
 

@@ -1,17 +1,18 @@
 """Each shortcut of the compiler equals the plain way, on templates near the edge of where it applies."""
 
+import json
 import random
 
 import pytest
 from jinja2 import nodes
 
 from chat_templating import ChatTemplateError
-from chat_templating.engine import Program, traced
+from chat_templating.engine import Program, frozen, to_json, traced
+from chat_templating.engine.analysis.loops import idling_flag
+from chat_templating.engine.analysis.macros import direct_macros
+from chat_templating.engine.analysis.namespaces import local_namespaces
 from chat_templating.engine.carry import carry, carry_json
 from chat_templating.engine.jsontext import json_writer
-from chat_templating.engine.loops import idling_flag
-from chat_templating.engine.macros import direct_macros
-from chat_templating.engine.namespaces import local_namespaces
 from chat_templating.engine.sandbox import SANDBOX
 from chat_templating.engine.traced import stretches_of
 from tests.engine.oracle import assert_same_as_jinja
@@ -118,6 +119,8 @@ def test_a_search_for_each_item_takes_linear_time():
         "{% for x in [s, s|safe, e] %}{% set t = '' + x %}{{ t + '<' }}{% set t = e + x %}{{ t }}{% endfor %}",
         "{% for x in [true, false, 0, s, none, missing] %}{{ 'true' if x else 'false' }}{{ x|string }}{% endfor %}",
         "{{ (d|tojson)[:-1] }}{{ (xs|tojson)[1:-1] }}{{ xs[:-1] }}{{ e[1:-1] }}{{ (xs|length) ~ -1 ~ s }}",
+        "{% for x in [ms, xs, [], missing, d] %}{{ x|selectattr('role', 'equalto', 'user')|list }}{% endfor %}",
+        "{{ [d]|selectattr('deep.k', '==', 'q')|list }}{{ [d, 1]|selectattr('real', 'eq', 'x')|list }}",
         "{% set t = s ~ ',' ~ ('<'|safe) %}{{ t.split(',')[-1] + '<' }}",
     ],
 )
@@ -165,6 +168,16 @@ def test_origins_in_json_without_a_second_run(options):
             assert spans(quick) == spans(carry(text, write, (value,), {})), value
         for start, length, *_ in spans(quick)[1] if not options.get("sort_keys") else ():
             assert text[start - 1] == text[start + length] == '"'
+
+
+@pytest.mark.parametrize("options", [{}, {"indent": 2}, {"sort_keys": True, "indent": 4}, {"ensure_ascii": True}])
+def test_json_of_a_list_of_frozen_mappings(options):
+    for seed in range(100):
+        pick = random.Random(seed).choice
+        items = [{"b": json_value(pick, 2), "a": pick([1, 1e-7, 1e22, float("nan")])} for _ in range(pick([1, 2, 3]))]
+        given = [frozen(item, has_floats=True) for item in items]
+        expected = json.dumps([*items, "x"], **{"ensure_ascii": False} | options)
+        assert [to_json([*given, "x"], **options) for _ in range(2)] == [expected] * 2
 
 
 def test_cutting_text_of_one_origin():

@@ -47,58 +47,68 @@ def _as_one_piece(values: list[Any], run: Run) -> bool:
 
 
 def _in_any_order(values: list[Any], run: Run) -> bool:
-    """One object may stand in several places of the input, so each place claims one writing of it."""
-    written = run.written()
-    unclaimed = Counter(map(id, written))
-    missing = _claim(values, unclaimed)
-    if not missing:
-        return True
-    # A list or mapping that was written whole, such as a call as JSON, has written what it holds.
-    contents = _contents(value for value in written if type(value) is not str and unclaimed[id(value)])
-    return not _claim(missing, Counter(map(id, contents)), are_inputs=True)
+    written, ids = run.written()
+    found: list[Any] = []
+    missing = _look_up(values, ids, found, among_inputs=False)
+    holders = written[len(run.out) :]
+    while missing:
+        # A list or mapping that was written whole, such as a call as JSON, has written what it holds.
+        holders = _contents(holders, except_of=set(map(id, found)))
+        if not holders:
+            return False
+        written += holders
+        missing = _look_up(missing, set(map(id, holders)), found, among_inputs=True)
+    return _each_has_its_own(found, written)
 
 
-def _claim(values: Iterable[Any], unclaimed: Counter[int], are_inputs: bool = False) -> list[Any]:
-    """Claim each value, whole or else part by part, and return the parts that are left.
+def _look_up(values: Iterable[Any], written: set[int], found: list[Any], among_inputs: bool) -> list[Any]:
+    """Add each value to `found`, whole or else part by part, and return the parts that are not written.
 
-    Python shares the shortest strings, so one counts only where the writings `are_inputs`, and not the template's text.
+    Python shares the shortest strings, so one counts only `among_inputs`, where the template's own text is not.
     """
     missing = []
     for value in values:
         kind = type(value)
-        if kind is str and not (are_inputs or has_identity(value)):
-            missing += [value] if value else []
-        elif value is None or _claim_whole(value, unclaimed):
+        if value is None or (kind is str and not value):
             continue
+        if kind is str and len(value) == 1 and not among_inputs:
+            missing.append(value)
+        elif id(value) in written:
+            found.append(value)
         elif kind is dict:
-            missing += [key for key in value if not _claim_whole(key, unclaimed)]
-            missing += _claim(value.values(), unclaimed, are_inputs)
+            if not written.issuperset(map(id, value)):
+                missing += [key for key in value if id(key) not in written]
+            missing += _look_up(value.values(), written, found, among_inputs)
         elif kind is list:
-            missing += _claim(value, unclaimed, are_inputs)
-        elif kind is not FrozenDict or not _claim_name(value, unclaimed):
+            missing += _look_up(value, written, found, among_inputs)
+        elif kind is FrozenDict and id(name := _name_of(value)) in written:
+            # A template may put a tool into its own words.
+            found.append(name)
+        else:
             missing.append(value)
     return missing
 
 
-def _claim_name(tool: FrozenDict, unclaimed: Counter[int]) -> bool:
-    """A template may put a tool into its own words."""
+def _name_of(tool: FrozenDict) -> Any:
+    """The tool itself if it has no name that could show that it was written."""
     name = function_of(tool).get("name")
-    return isinstance(name, str) and has_identity(name) and _claim_whole(name, unclaimed)
+    return name if isinstance(name, str) and has_identity(name) else tool
 
 
-def _claim_whole(value: Any, unclaimed: Counter[int]) -> bool:
-    count = unclaimed.get(id(value))
-    if count:
-        unclaimed[id(value)] = count - 1
-    return bool(count)
+def _contents(holders: list[Any], except_of: set[int]) -> list[Any]:
+    contents: list[Any] = []
+    for holder in holders:
+        kind = type(holder)
+        if kind is not str and kind in (dict, list, tuple) and id(holder) not in except_of:
+            contents += holder
+            if kind is dict:
+                contents += holder.values()
+    return contents
 
 
-def _contents(values: Iterable[Any]) -> list[Any]:
-    """What the lists and mappings among `values` hold, at any depth."""
-    found: list[Any] = []
-    for value in values:
-        if type(value) is not str and type(value) in (dict, list, tuple):
-            items = [*value, *value.values()] if type(value) is dict else value
-            found += items
-            found += _contents(items)
-    return found
+def _each_has_its_own(found: list[Any], written: list[Any]) -> bool:
+    """One object may stand in several places of the input, and must then be written for each."""
+    if len(set(map(id, found))) == len(found):
+        return True
+    writings = Counter(map(id, written))
+    return all(writings[key] >= count for key, count in Counter(map(id, found)).items())

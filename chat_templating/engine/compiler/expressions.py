@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from jinja2 import TemplateAssertionError, Undefined, nodes
 
+from chat_templating.engine.analysis.namespaces import defined_namespace
+from chat_templating.engine.analysis.tree import chain, constant_key, constant_number, walk
+from chat_templating.engine.compiler.writer import Scope, Writer
 from chat_templating.engine.limits import MAX_NESTING
-from chat_templating.engine.namespaces import defined_namespace
-from chat_templating.engine.tree import chain, constant_key, constant_number, walk
-from chat_templating.engine.writer import Scope, Writer
 from chat_templating.errors import LimitError
 
 # Code without loops looks at the clock after this many steps whose time depends on the size of a value.
@@ -49,7 +49,7 @@ def is_plain_key(name: str) -> bool:
     return not name.startswith("_") and name not in _DICT_ATTRIBUTES
 
 
-def _is_word(node: nodes.Node | None, word: str) -> bool:
+def _is_word(node: nodes.Node, word: str) -> bool:
     return isinstance(node, nodes.Const) and isinstance(node.value, str) and node.value.lower() == word
 
 
@@ -218,8 +218,8 @@ class ExpressionCompiler:
     def visit_CondExpr(self, node: nodes.CondExpr, scope: Scope) -> Code:
         scope = replace(scope, conditional=True)
         test = self.source(node.test, scope, lenient=True)
-        if _is_word(node.expr1, "true") and _is_word(node.expr2, "false"):
-            words = f"{self.source(node.expr1, scope)}, {self.source(node.expr2, scope)}"  # type: ignore[arg-type]
+        if node.expr2 and _is_word(node.expr1, "true") and _is_word(node.expr2, "false"):
+            words = f"{self.source(node.expr1, scope)}, {self.source(node.expr2, scope)}"
             return Code(f"spell_boolean(run, {test}, {words})", str)
         with self.skippable():
             chosen = self.compile(node.expr1, scope)

@@ -1,16 +1,16 @@
-"""Filters, tests and calls to Python expressions: the common ones inline, and the rest through `calls`."""
+"""Filters, tests and calls to Python expressions: the common ones inline, and the rest through `calls.py`."""
 
 from typing import Any
 
 from jinja2 import TemplateAssertionError, nodes
 
+from chat_templating.engine.analysis.macros import absent_arguments, bound_arguments, direct_macros
+from chat_templating.engine.analysis.tree import is_name, is_namespace_call, is_positional
 from chat_templating.engine.calls import RECASES
-from chat_templating.engine.expressions import Code, ExpressionCompiler
+from chat_templating.engine.compiler.expressions import Code, ExpressionCompiler
+from chat_templating.engine.compiler.writer import Scope, Writer
 from chat_templating.engine.jsontext import JsonWriter, json_writer
-from chat_templating.engine.macros import absent_arguments, bound_arguments, direct_macros
 from chat_templating.engine.sandbox import SANDBOX
-from chat_templating.engine.tree import is_name, is_namespace_call, is_positional
-from chat_templating.engine.writer import Scope, Writer
 
 _SHORT = 64
 _TESTS = {
@@ -28,6 +28,14 @@ _SAME_FOR_NONE_AND_UNDEFINED = frozenset({"true", "false", "string", "mapping", 
 
 def _is_short_text(node: nodes.Node) -> bool:
     return isinstance(node, nodes.Const) and isinstance(node.value, str) and len(node.value) <= _SHORT
+
+
+def _selects_equal(node: nodes.Filter) -> bool:
+    if node.name != "selectattr" or len(node.args) != 3 or not all(map(_is_short_text, node.args)):
+        return False
+    key, test, _ = (argument.as_const() for argument in node.args)
+    # A key with dots or digits is a path.
+    return key.isidentifier() and test in ("equalto", "eq", "==")
 
 
 def _constant_json_writer(node: nodes.Filter) -> JsonWriter | None:
@@ -116,6 +124,11 @@ class InvocationCompiler(ExpressionCompiler):
             return Code(
                 f"{self.writer.constant(SANDBOX.filters['default'])}({subject}, *{self.tuple_of(node.args, scope)})"
             )
+        if _selects_equal(node):
+            key, _, wanted = (self.source(argument, scope) for argument in node.args)
+            first, held = self.hold(subject)
+            general = f"apply_filter(run, {name}, ({held}, *{self.tuple_of(node.args, scope)}), {{}})"
+            return Code(f"(select_equal(run, {held}, {key}, {wanted}) if type({first}) is list else {general})")
         if node.args:
             return None
         if node.name in ("length", "count"):

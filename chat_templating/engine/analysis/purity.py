@@ -8,17 +8,22 @@ from collections.abc import Collection, Iterable
 
 from jinja2 import nodes
 
-from chat_templating.engine.tree import is_name, walk
+from chat_templating.engine.analysis.tree import is_name, walk
+
+# No real loop comes near this, and it keeps compiling linear.
+_MAX_NAMES = 64
 
 
 class Purity:
     def __init__(self, direct_macros: Collection[str]) -> None:
         self._direct_macros = direct_macros
-        # The names in each macro that is certainly defined by now; None for one that is not pure.
-        self._names_in_macros: dict[str, set[str] | None] = {}
+        # The names that each pure macro may read, of those macros that are certainly defined by now.
+        self._read_by_macro: dict[str, set[str]] = {}
 
     def note_defined(self, macro: nodes.Macro) -> None:
-        self._names_in_macros[macro.name] = _names_in([macro])
+        names = _names_in([macro])
+        if names is not None and (names := self._through_macros(names - {macro.name})) is not None:
+            self._read_by_macro[macro.name] = names
 
     def names_read(self, loop: nodes.For, outer_namespaces: Collection[str]) -> set[str] | None:
         """Each name that the loop, or a macro that it calls, may read from outside. None if it is not pure.
@@ -28,17 +33,16 @@ class Purity:
         # In the filter of a loop, `loop` is still that of the loop around it.
         if loop.recursive or loop.else_ or (loop.test and any(is_name(node, "loop") for node in walk([loop.test]))):
             return None
-        names = _names_in([*loop.body, *filter(None, [loop.test])])
-        if names is None or not names.isdisjoint(outer_namespaces):
+        names = _names_in([*loop.body, loop.test] if loop.test else loop.body)
+        return self._through_macros(names) if names is not None and names.isdisjoint(outer_namespaces) else None
+
+    def _through_macros(self, names: set[str]) -> set[str] | None:
+        """With the names that a macro reads in place of its own."""
+        called = {name for name in names if name in self._direct_macros}
+        if not called <= self._read_by_macro.keys():
             return None
-        followed: set[str] = set()
-        while called := names.intersection(self._direct_macros) - followed:
-            for macro in called:
-                if (inner := self._names_in_macros.get(macro)) is None:
-                    return None
-                names |= inner
-            followed |= called
-        return names - followed
+        names = (names - called).union(*(self._read_by_macro[macro] for macro in called))
+        return names if len(names) <= _MAX_NAMES else None
 
 
 def _names_in(roots: Iterable[nodes.Node]) -> set[str] | None:

@@ -1,8 +1,8 @@
-"""What can be read off a template without running it."""
+"""The texts and names that a template spells."""
 
 from jinja2 import nodes
 
-from chat_templating.engine.tree import walk
+from chat_templating.engine.analysis.tree import walk
 
 _STRIPS = frozenset({"strip", "lstrip", "rstrip", "trim"})
 _CUTS = frozenset(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from jinja2 import nodes
 
-from chat_templating.engine.tree import chain, constant_key, constant_number, is_name, is_positional, walk
+from chat_templating.engine.analysis.tree import chain, constant_key, constant_number, is_name, is_positional, walk
 
 _COUNTERS = frozenset({"index", "index0", "revindex", "revindex0", "length"})
 
@@ -54,11 +54,13 @@ def idling_flag(loop: nodes.For) -> Flag | None:
         return None
     *before, last = loop.body
     changing = {loop.target.name, "loop"}
+    values = []
     for statement in before:
         if not isinstance(statement, nodes.Assign) or not isinstance(statement.target, nodes.Name):
             return None
         changing.add(statement.target.name)
-    if not isinstance(last, nodes.If) or not all(_is_count(statement.node, changing) for statement in before):  # type: ignore[attr-defined]
+        values.append(statement.node)
+    if not isinstance(last, nodes.If) or not all(_is_count(value, changing) for value in values):
         return None
     if not last.body:
         # `{% if ns.done %}{% else %}...`

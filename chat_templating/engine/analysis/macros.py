@@ -4,16 +4,22 @@ from collections import Counter
 
 from jinja2 import Undefined, nodes
 
+from chat_templating.engine.analysis.tree import walk
 from chat_templating.engine.sandbox import SANDBOX
-from chat_templating.engine.tree import walk
 
 IMPLICIT_PARAMETERS = ("caller", "kwargs", "varargs")
+# A call spells out the arguments that it skips, so this keeps compiling linear.
+_MAX_PARAMETERS = 12
 
 
 def direct_macros(tree: nodes.Template) -> dict[str, nodes.Macro]:
     """The top-level macros whose name stands for nothing else, and is only ever called, with arguments that fit."""
     reserved = {*SANDBOX.globals, *IMPLICIT_PARAMETERS, "loop"}
-    macros = {node.name: node for node in tree.body if isinstance(node, nodes.Macro) and node.name not in reserved}
+    macros = {
+        node.name: node
+        for node in tree.body
+        if isinstance(node, nodes.Macro) and node.name not in reserved and len(node.args) <= _MAX_PARAMETERS
+    }
     if not macros:
         return {}
     # Each mention of a name, less those that are a fitting call. One is left: the definition.

@@ -9,7 +9,10 @@ from collections.abc import Iterable
 
 from jinja2 import nodes
 
-from chat_templating.engine.tree import is_namespace_call
+from chat_templating.engine.analysis.tree import is_namespace_call
+
+# Each definition sets them all, so this keeps compiling linear.
+_MAX_ATTRIBUTES = 12
 
 
 def defined_namespace(node: nodes.Node) -> str | None:
@@ -25,7 +28,11 @@ def local_namespaces(tree: nodes.Template) -> dict[str, list[str]]:
     finder.visit_all(tree.body, frozenset())
     if "namespace" in finder.rebound:
         return {}
-    return {name: sorted(found) for name, found in finder.attributes.items() if name not in finder.need_objects}
+    return {
+        name: sorted(attributes)
+        for name, attributes in finder.attributes.items()
+        if name not in finder.need_objects and len(attributes) <= _MAX_ATTRIBUTES
+    }
 
 
 class _Finder:
@@ -52,24 +59,23 @@ class _Finder:
         elif isinstance(node, nodes.Getattr) and isinstance(node.node, nodes.Name):
             self._note_attribute(node.node.name, node.attr, defined)
         else:
-            if isinstance(node, (nodes.Name, nodes.Macro)):
-                self.need_objects.add(node.name)
-                if isinstance(node, nodes.Macro) or node.ctx != "load":
-                    self.rebound.add(node.name)
-            elif isinstance(node, nodes.Call) and isinstance(node.node, nodes.Getattr):
-                # `ns.get(...)` is compiled as a method of `ns` itself.
-                self._visit_owner(node.node.node)
-            self._visit_children(node, frozenset() if _is_function(node) else defined)
+            self._note_other_use(node)
+            # Field by field, since what the `if` branch defines is not defined in the `else`.
+            for _, field in node.iter_fields():
+                children = [
+                    item for item in (field if type(field) is list else [field]) if isinstance(item, nodes.Node)
+                ]
+                self.visit_all(children, frozenset() if _is_function(node) else defined)
 
-    def _visit_owner(self, owner: nodes.Node) -> None:
-        if isinstance(owner, nodes.Name):
-            self.need_objects.add(owner.name)
-
-    def _visit_children(self, node: nodes.Node, defined: frozenset[str]) -> None:
-        # Field by field, since what the `if` branch defines is not defined in the `else`.
-        for _, field in node.iter_fields():
-            children = field if isinstance(field, list) else [field]
-            self.visit_all([child for child in children if isinstance(child, nodes.Node)], defined)
+    def _note_other_use(self, node: nodes.Node) -> None:
+        if isinstance(node, (nodes.Name, nodes.Macro)):
+            self.need_objects.add(node.name)
+            if isinstance(node, nodes.Macro) or node.ctx != "load":
+                self.rebound.add(node.name)
+        match node:
+            # `ns.get(...)` is compiled as a method of `ns` itself.
+            case nodes.Call(node=nodes.Getattr(node=nodes.Name(name=owner))):
+                self.need_objects.add(owner)
 
     def _note_attribute(self, name: str, attribute: str, defined: frozenset[str]) -> None:
         if name in defined and not attribute.startswith("_"):

@@ -1,0 +1,1 @@
+"""What can be read off a template's syntax tree, without running it."""

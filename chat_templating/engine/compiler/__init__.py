@@ -1,0 +1,1 @@
+"""A template's syntax tree to the source of one Python function."""
