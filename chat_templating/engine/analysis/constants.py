@@ -1,4 +1,4 @@
-"""The texts and names that a template spells."""
+"""The texts, numbers and names that a template spells."""
 
 from jinja2 import nodes
 
@@ -18,12 +18,16 @@ class Constants:
         self.attributes: set[str] = set()
         # The texts at which the template cuts other text, or which it takes out.
         self.separators: set[str] = set()
+        # Whole numbers, with which the template may compare a count of messages.
+        self.numbers: set[int] = set()
         self.has_generation_blocks = False
         for node in walk(tree.body):
             if isinstance(node, nodes.TemplateData):
                 self.literals.add(node.data)
             elif isinstance(node, nodes.Const) and isinstance(node.value, str):
                 self.literals.add(node.value)
+            elif isinstance(node, nodes.Const) and type(node.value) is int:
+                self.numbers.add(node.value)
             elif isinstance(node, nodes.Getattr):
                 self.attributes.add(node.attr)
             elif isinstance(node, nodes.OverlayScope):
