@@ -7,7 +7,15 @@ from typing import Annotated, Any
 import typer
 
 from chat_templating.cli.model_commands import Device
-from chat_templating.cli.options import AllowDropped, Model, Revision, Subfolder, Variables, parse_variables
+from chat_templating.cli.options import (
+    AllowDropped,
+    Model,
+    NoRearrange,
+    Revision,
+    Subfolder,
+    Variables,
+    parse_variables,
+)
 from chat_templating.errors import ChatTemplateError, import_extra
 
 
@@ -26,9 +34,11 @@ def command(
     device: Device = None,
     var: Variables = None,
     allow_dropped: AllowDropped = False,
+    no_rearrange: NoRearrange = False,
 ) -> None:
     """Stream a model's answer to PROMPT. Without one, chat interactively."""
     from chat_templating.cli.chat_session import ChatFiles, Session
+    from chat_templating.loading import load_model, load_tokenizer
 
     # What is quick to check comes before the model is loaded.
     prompt = sys.stdin.read() if prompt == "-" else prompt
@@ -36,9 +46,17 @@ def command(
         raise ChatTemplateError("The prompt is empty. Leave it out to chat interactively.")
     variables = parse_variables(var)
     files = ChatFiles(resume, save)
-    saved = files.resume()
-    saved["chat_template_kwargs"] = saved.get("chat_template_kwargs", {}) | variables
-    chat = _start_chat(model, revision, subfolder, device, {**saved, "allow_dropped": allow_dropped})
+    options: dict[str, Any] = {
+        "messages": files.resume(),
+        "chat_template_kwargs": variables,
+        "allow_dropped": allow_dropped,
+        "rearrange": not no_rearrange,
+    }
+    import_extra("torch", "torch")
+    tokenizer = load_tokenizer(model, revision, subfolder=subfolder)
+    # Without a model first, so that a missing template is reported before any weights are downloaded.
+    tokenizer.start_chat(**options)
+    chat = tokenizer.start_chat(load_model(model, revision, device, subfolder=subfolder), **options)
     session = Session(chat, files, _generation_options(max_new_tokens, temperature))
     if system is not None:
         session.set_system(system)
@@ -53,15 +71,3 @@ def _generation_options(max_new_tokens: int | None, temperature: float | None) -
     if temperature is not None:
         options |= {"do_sample": True, "temperature": temperature} if temperature else {"do_sample": False}
     return options
-
-
-def _start_chat(
-    name: str, revision: str | None, subfolder: str | None, device: str | None, options: dict[str, Any]
-) -> Any:
-    import_extra("torch", "torch")
-    from chat_templating.loading import load_model, load_tokenizer
-
-    tokenizer = load_tokenizer(name, revision, subfolder=subfolder)
-    # Without a model first, so that a missing template is reported before any weights are downloaded.
-    tokenizer.start_chat(**options)
-    return tokenizer.start_chat(load_model(name, revision, device, subfolder=subfolder), **options)

@@ -5,16 +5,16 @@ import re
 import sys
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any
 
 import typer
 
 from chat_templating.cli.terminal import printable
 from chat_templating.conversation import Conversation
+from chat_templating.conversation.intake import role_of
 from chat_templating.errors import ChatTemplateError
+from chat_templating.messages import ChatRequest, Json, open_request, read_tools
 from chat_templating.storage.atomic import replacing
 from chat_templating.training import read_chat
-from chat_templating.training.shapes import role_of
 
 HELP = """\
 /system TEXT  set the system message; without TEXT, remove it
@@ -36,16 +36,19 @@ class ChatFiles:
     def __init__(self, resume: Path | None, autosave: Path | None) -> None:
         self._resume, self.autosave = resume, autosave
         self._own = {resume.resolve()} if resume else set()
-        self._extras: dict[str, Any] = {}
+        self._extras: Json = {}
         if autosave:
             self._check(autosave)
 
-    def resume(self) -> dict[str, Any]:
-        chat = read_chat(self._resume) if self._resume else {}
-        self._extras = {key: value for key, value in chat.items() if value and key != "messages"}
-        return {"messages": chat.get("messages", []), **self._extras}
+    def resume(self) -> ChatRequest:
+        """The chat to go on from. What it holds beside its messages is saved with them."""
+        request = open_request(read_chat(self._resume) if self._resume else [])
+        tools = [tool.schema for tool in read_tools(request.tools, request.tools_path)]
+        extras = {"tools": tools, "documents": request.documents, "chat_template_kwargs": request.variables}
+        self._extras = {key: value for key, value in extras.items() if value}
+        return request
 
-    def save(self, messages: list[dict[str, Any]], path: Path) -> None:
+    def save(self, messages: list[Json], path: Path) -> None:
         self._check(path)
         chat = {"messages": messages, **self._extras} if self._extras else messages
         with replacing(path) as temporary:
@@ -60,7 +63,7 @@ class ChatFiles:
 
 
 class Session:
-    def __init__(self, chat: Conversation, files: ChatFiles, options: dict[str, Any]) -> None:
+    def __init__(self, chat: Conversation, files: ChatFiles, options: Json) -> None:
         self._chat, self._files, self._options = chat, files, options
 
     def answer(self, text: str) -> None:

@@ -1,6 +1,7 @@
-"""Multi-turn state, and reading replies."""
+"""Multi-turn state: messages, and the exact ids in which a model saw and wrote them."""
 
-from chat_templating.conversation.chat import Conversation
-from chat_templating.conversation.replies import Piece, parse_response
+from chat_templating.conversation.chat import Conversation, resume_chat
+from chat_templating.conversation.pieces import Piece
+from chat_templating.replies import parse_response
 
-__all__ = ["Conversation", "Piece", "parse_response"]
+__all__ = ["Conversation", "Piece", "parse_response", "resume_chat"]

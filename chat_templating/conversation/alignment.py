@@ -1,12 +1,16 @@
 """Finding where sampled ids spell the same text as other ids, in other tokens."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from chat_templating.conversation.sequences import common_length
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
 
 _BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
 # Vocabularies write a space as Ġ or ▁, and a line break as Ċ.
@@ -39,7 +43,7 @@ def patched(ids: list[int], patches: Sequence[Patch], start: int = 0) -> list[in
 class Aligner:
     """Compares tokens by their entries in the vocabulary, because decoded text is lossy and splits characters."""
 
-    def __init__(self, tokenizer: Any, control_ids: set[int]) -> None:
+    def __init__(self, tokenizer: "PreTrainedTokenizerBase", control_ids: set[int]) -> None:
         self._tokenizer, self._control_ids = tokenizer, control_ids
         self._spellings: dict[int, bytes] = {}
 
@@ -74,6 +78,19 @@ class Aligner:
             # A search can be wrong, so what it finds neither gains nor loses a control token.
             if self._control_ids.isdisjoint([*patch.ids, *new[patch.start - offset : patch.end - offset]])
         ]
+
+    def counterparts(self, old: list[int], new: list[int]) -> list[int | None]:
+        """For each token of `old`, the index of the token of `new` that holds its last byte, if one does."""
+        if old == new[-len(old) :]:
+            return list(range(len(new) - len(old), len(new)))
+        (old_text, old_edges), (new_text, new_edges) = self._spell(old), self._spell(new)
+        new_starts = list(new_edges)
+        found: list[int | None] = [None] * len(old)
+        for block in _shared_blocks(old_text, new_text):
+            for step in range(block.size):
+                if after := old_edges.get(block.old_start + step + 1):
+                    found[after - 1] = new_edges[new_starts[bisect_right(new_starts, block.new_start + step) - 1]]
+        return found
 
     def _spell(self, ids: list[int]) -> tuple[bytes, dict[int, int]]:
         """The bytes of `ids`, and for each byte at which a token starts, the token's index."""

@@ -1,120 +1,168 @@
 """Prompts that only ever grow: each new message is rendered by the template, and added to the ids so far."""
 
-from copy import deepcopy
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from chat_templating.conversation.parsing.reply_format import reply_format
+from chat_templating.conversation.intake import copied, role_of
 from chat_templating.conversation.renderer import ConversationRenderer
+from chat_templating.conversation.sequel import Sequel, sequel, turns_of
 from chat_templating.conversation.sequences import common_length
 from chat_templating.conversation.stopping import Reply
+from chat_templating.conversation.window import window_for
 from chat_templating.errors import ChatTemplateError
-from chat_templating.messages.roles import standard_role
-from chat_templating.template.profile.probes import Message
+from chat_templating.messages import Json
+from chat_templating.replies import reply_format
+from chat_templating.replies.ids import decoded
+from chat_templating.template import Renderer
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
+
+# In tokens. It is more than any generation prompt has.
+_PROMPT_END = 512
 
 
 @dataclass(slots=True)
 class AppendedPrompt:
-    # The template's own prompt, which ends as the ids do.
-    text: str = ""
-    tokens: list[int] = field(default_factory=list)
+    """The first `count` ids of the history, which are not copied, and then `new`."""
+
+    history: list[int]
+    count: int
+    new: list[int]
+    text: str
 
     def ids(self) -> list[int]:
-        return self.tokens.copy()
+        return self.history + self.new if self.count == len(self.history) else self.history[: self.count] + self.new
 
+    def __len__(self) -> int:
+        return self.count + len(self.new)
 
-class _Fixed(NamedTuple):
-    """The ids through the last reply, and copies of the messages that they hold."""
-
-    ids: list[int]
-    messages: list[Message]
-    # The stop that ended the reply, if any.
-    ending: str
-    # The template's last prompt with the reply after it, which is how its next starts unless it rewrites history.
-    text: str
+    def beyond(self, logged: list[int]) -> tuple[int, list[int]]:
+        shared = min(len(logged), self.count)
+        return shared, self.history[shared : self.count] + self.new
 
 
 class AppendedHistory:
-    def __init__(self, renderer: ConversationRenderer) -> None:
-        self._renderer, self._layout = renderer, reply_format(renderer.codec).layout
-        self._encoder = renderer.codec.encoder
-        self.kept = _Fixed([], [], "", "")
+    """The ids through the last reply are fixed, and so are the messages that they hold."""
 
-    def prompt(self, messages: list[Message], limit: int | None) -> AppendedPrompt:
-        if (same := common_length(self.kept.messages, messages)) < len(self.kept.messages):
-            raise ChatTemplateError(
-                f"messages[{same}] was changed or removed, but with keep_history=True a conversation only grows."
-            )
-        text = self._renderer.prompt(messages)
-        roles = [standard_role(message.get("role", message.get("from"))) for message in messages[same:]]
-        for index, role in enumerate(roles[1:], same + 1):
-            if role == "assistant" and roles[index - same - 1] in ("user", "tool"):
+    after_patches: int | None = None
+
+    def __init__(self, tokenizer: "PreTrainedTokenizerBase", renderer: ConversationRenderer) -> None:
+        self._tokenizer, self._renderer, self._encoder = tokenizer, renderer, renderer.codec.encoder
+        self._layout = reply_format(renderer.codec).layout
+        self._window = window_for(renderer)
+        self._line_break = self._encoder.encode("\n")
+        self._ids: list[int] = []
+        self._messages: list[Json] = []
+        # The stop that ended the last reply, if any.
+        self._ending = ""
+
+    def prompt(self, messages: list[Json], limit: int | None) -> AppendedPrompt:
+        self.check_unchanged(messages)
+        if written := self._written_replies(messages):
+            # The caller's own replies are checked before any of them is fixed.
+            self._prompt_after_fixed(messages, self._renderer.checked)
+            for index in written:
                 self._add_written_reply(messages[: index + 1])
-        ids = self._continued(messages, text)
-        if limit is not None and len(ids) > limit:
+        return _within(self._prompt_after_fixed(messages, self._renderer.checked), limit)
+
+    def prompt_of_last_reply(self, messages: list[Json], reply: Reply, limit: int | None) -> AppendedPrompt:
+        self.check_unchanged(messages)
+        count = len(self._ids) - len(reply.ids)
+        text = decoded(self._tokenizer, self._ids[max(count - _PROMPT_END, 0) : count])
+        return _within(AppendedPrompt(self._ids, count, [], text), limit)
+
+    def check_unchanged(self, messages: list[Json]) -> None:
+        if messages[: len(self._messages)] != self._messages:
             raise ChatTemplateError(
-                f"The context is full: the prompt has {len(ids)} tokens, and there is room for {limit}. With "
-                "keep_history=True no turn may leave it. End the episode, or start a conversation without that option."
+                f"messages[{common_length(self._messages, messages)}] was changed or removed, but with "
+                "keep_history=True a conversation only grows."
             )
-        return AppendedPrompt(text, ids)
 
     def keep(self, prompt: AppendedPrompt) -> None:
         """Nothing is fixed until a reply follows."""
 
-    def add_reply(self, prompt: AppendedPrompt, reply: Reply, messages: list[Message]) -> None:
-        text = prompt.text + reply.text + (reply.ending if len(reply.body) < len(reply.ids) else "")
-        copies = self.kept.messages + deepcopy(messages[len(self.kept.messages) :])
-        self.kept = _Fixed(prompt.tokens + reply.ids, copies, reply.ending, text)
+    def add_reply(self, prompt: AppendedPrompt, reply: Reply, messages: list[Json]) -> None:
+        self._ids[prompt.count :] = prompt.new + reply.ids
+        first_new = min(len(self._messages), len(messages) - 1)
+        self._messages[first_new:] = copied(messages[first_new:])
+        self._ending = reply.ending
 
-    def _add_written_reply(self, messages: list[Message]) -> None:
+    def restore(self, prompt: list[int], reply: Reply, messages: list[Json], after_patches: int | None) -> None:
+        self.add_reply(AppendedPrompt(self._ids, 0, prompt, ""), reply, messages)
+
+    def _written_replies(self, messages: list[Json]) -> list[int]:
+        """The new replies that the caller added, each as the answer to what stands before it."""
+        start = max(len(self._messages), 1)
+        return [
+            index
+            for index in range(start, len(messages))
+            if role_of(messages[index]) == "assistant"
+            and (index == len(self._messages) or role_of(messages[index - 1]) in ("user", "tool"))
+        ]
+
+    def _add_written_reply(self, messages: list[Json]) -> None:
         """Fix a reply that the caller wrote, as the model would have written it."""
-        text = self._renderer.unchecked_prompt(messages[:-1])
-        prompt = AppendedPrompt(text, self._continued(messages[:-1], text))
-        rendering, (start, end) = self._renderer.turn(messages, len(messages) - 1, prompt=False)
-        reply = self._encode(rendering.text[:end], start)
+        prompt = self._prompt_after_fixed(messages[:-1], self._renderer.lenient)
+        using, last_fixed = self._renderer.without_prompt, len(self._messages) - 1
+        if last_fixed < 0:
+            chat, replies = messages, []
+        else:
+            chat, position = self._window.around(messages, last_fixed)
+            replies = [index for index in range(position + 1) if role_of(chat[index]) == "assistant"]
+        rendering = self._renderer.with_stand_ins(using.trace, chat, replies)
+        turns = turns_of(using, rendering, len(chat) - 1)
+        text, start, end = rendering.text, turns[0].start, turns[-1].end
+        ids = self._encode(text[start:end])
         reasoning = self._layout.reasoning
-        if (
-            reasoning
-            and text.rstrip().endswith(reasoning.opening)
-            and reasoning.closing not in rendering.text[start:end]
-        ):
-            reply = self._encoder.encode(reasoning.closing, continues=True) + reply
-        written = Reply(reply, reply, rendering.text[start:end], self._end_of_turn(rendering.text, end))
-        self.add_reply(prompt, written, messages)
+        if reasoning and prompt.text.rstrip().endswith(reasoning.opening) and reasoning.closing not in text[start:end]:
+            ids = self._encoder.encode(reasoning.closing, continues=True) + ids
+        self.add_reply(prompt, Reply(ids, self._end_of_turn(text, end), has_stop_token=False), messages)
 
-    def _continued(self, messages: list[Message], text: str) -> list[int]:
-        """The ids so far, and then what the template writes after the last reply."""
-        if not self.kept.messages:
-            return self._encoder.encode(text)
-        end = len(self.kept.text)
-        if not (self.kept.ending and text.startswith(self.kept.text)):
-            rendering, (_, end) = self._renderer.turn(messages, len(self.kept.messages) - 1, prompt=True)
-            text = rendering.text
-        return self.kept.ids + self._after_reply(text, end)
+    def _prompt_after_fixed(self, messages: list[Json], using: Renderer) -> AppendedPrompt:
+        if not self._messages:
+            text = using.text(messages)
+            return AppendedPrompt(self._ids, 0, self._encoder.encode(text), text)
+        reply = len(self._messages) - 1
+        try:
+            after = sequel(self._renderer, using, *self._window.around(messages, reply))
+        except ChatTemplateError:
+            # Once more among all the others, for an error that gives the right index.
+            after = sequel(self._renderer, using, messages, reply)
+        return AppendedPrompt(self._ids, len(self._ids), self._ids_of(after), after.text)
 
-    def _after_reply(self, text: str, end: int) -> list[int]:
-        """The ids that follow the last reply, whose turn ends at `end` in the template's prompt."""
+    def _ids_of(self, after: Sequel) -> list[int]:
+        """The ids that follow the last reply, with the end of its turn if the model did not write that."""
+        text, end = after
         token, layout = self._end_of_turn(text, end), self._layout
         start = end - len(token)
-        if not self.kept.ending:
+        if not self._ending:
             # The reply was cut off, so the template closes it.
             closing = layout.content_closing if text.endswith(layout.content_closing, 0, start) else ""
-            return self._encode(text, start - len(closing))
-        if self.kept.ending != token and not layout.closes_turn:
+            return self._encode(text[start - len(closing) :])
+        if self._ending != token and not layout.closes_turn:
             # Here the token is the next turn's header, and the model guessed another.
-            return self._encode(text, start)
+            return self._encode(text[start:])
         if token in self._encoder.added.ids:
             # A token can change how the text after it is encoded, as by taking its whitespace.
-            return self._encode(text, start)[1:]
-        return self._encode(text, end)
+            return self._encode(text[start:])[1:]
+        return self._encode(text[end:])
 
     def _end_of_turn(self, text: str, end: int) -> str:
         return next((token for token in self._renderer.turn_format.ends if text.endswith(token, 0, end)), "")
 
-    def _encode(self, text: str, start: int) -> list[int]:
-        """The ids of `text` from `start` on, with no space before them, which SentencePiece would add."""
-        lead = self._encoder.encode("\n")
-        ids = self._encoder.encode("\n" + text[start:])
-        if ids[: len(lead)] == lead:
-            return ids[len(lead) :]
-        return self._encoder.encode(text[start:], continues=True)
+    def _encode(self, text: str) -> list[int]:
+        """The ids of `text` with no space before them, which SentencePiece would add."""
+        ids = self._encoder.encode("\n" + text)
+        if ids[: len(self._line_break)] == self._line_break:
+            return ids[len(self._line_break) :]
+        return self._encoder.encode(text, continues=True)
+
+
+def _within(prompt: AppendedPrompt, limit: int | None) -> AppendedPrompt:
+    if limit is not None and len(prompt) > limit:
+        raise ChatTemplateError(
+            f"The context is full: the prompt has {len(prompt)} tokens, and there is room for {max(limit, 0)}. With "
+            "keep_history=True no turn may leave it. End the episode, or start a conversation without that option."
+        )
+    return prompt

@@ -1,34 +1,26 @@
 """`Conversation`: messages, and the exact ids in which a model saw and wrote them."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 from contextlib import closing
-from copy import deepcopy
-from typing import TYPE_CHECKING, Any, NamedTuple
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
 
-from chat_templating.conversation.appended import AppendedHistory
-from chat_templating.conversation.renderer import ConversationRenderer
-from chat_templating.conversation.replies import Piece, ReplyReader
-from chat_templating.conversation.rewritten import RewrittenHistory
-from chat_templating.conversation.samples import Example, SampleLog, packed
-from chat_templating.conversation.stopping import Stops, as_ids, before_stop
-from chat_templating.encoding import codec_for
+from chat_templating.conversation.intake import Intake, copied
+from chat_templating.conversation.pieces import NewText, Piece, content_of
+from chat_templating.conversation.rollout import Rollout, Turn
+from chat_templating.conversation.samples import Example, as_logprobs, packed
+from chat_templating.conversation.settings import ChatSettings, documents_of, refuse_misplaced_option, tools_of
+from chat_templating.conversation.state import PromptChoice, Snapshot, snapshot_of, state_of
+from chat_templating.encoding import codec_for, options_for
 from chat_templating.errors import ChatTemplateError, import_extra
-from chat_templating.messages.plain import plain
-from chat_templating.template.profile.probes import Message
-from chat_templating.template.renderer import as_list
+from chat_templating.messages import Json, open_request
+from chat_templating.replies.ids import as_ids
+from chat_templating.template.options import merged
 
 if TYPE_CHECKING:
+    from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
     from chat_templating.conversation.generation import ModelRunner, Watcher
-
-
-class _Turn(NamedTuple):
-    """A reply that is yet to come. The conversation does not change until it has."""
-
-    before: list[Message]
-    asked: list[Message]
-    prompt: Any
-    ids: list[int]
-    options: dict[str, Any]
 
 
 class Conversation:
@@ -37,206 +29,273 @@ class Conversation:
     A copy is an independent branch that shares the tokenizer and the model.
 
     Args:
-        messages: The chat so far.
+        system: The system message.
+        tools: Schemas in any dialect, or functions.
+        messages: The chat so far, in any dialect: a list, or a whole request with its system text and tools.
         keep_history: Only ever append to the ids, even where the template would rewrite earlier turns.
         max_length: The size of the context, in tokens. With a model, the default is its own.
-        options: Template variables, and `documents`, `allow_dropped`, `sanitize_control_tokens`,
-            `chat_template_kwargs` and `now` as in `apply_chat_template`.
+        variables: Template variables. The other arguments are those of `apply_chat_template`.
+
+    Attributes:
+        messages: Plain messages. Each prompt is made from them, so they may be edited, unless history is kept.
     """
 
     def __init__(
         self,
-        tokenizer: Any,
-        model: Any = None,
+        tokenizer: "PreTrainedTokenizerBase",
+        model: "PreTrainedModel | None" = None,
         system: str | None = None,
-        tools: Any = None,
+        tools: object = None,
         *,
-        messages: Any = None,
+        messages: object = None,
         keep_history: bool = False,
         max_length: int | None = None,
         chat_template: str | None = None,
-        **options: Any,
+        documents: object = None,
+        allow_dropped: bool | None = None,
+        sanitize_control_tokens: bool | None = None,
+        rearrange: bool | None = None,
+        chat_template_kwargs: Mapping[str, object] | None = None,
+        now: datetime | None = None,
+        **variables: object,
     ) -> None:
         if max_length is not None and (type(max_length) is not int or max_length < 1):
             raise ChatTemplateError(f"max_length must be a positive number of tokens, not {max_length!r}.")
-        self.tokenizer, self.model = tokenizer, model
-        self.tools = list(as_list(tools, "tools")) or None
-        # Plain messages. Each prompt is made from them, so they may be edited, unless history is kept.
-        self.messages: list[Message] = []
-        # "stop" if the last reply ended by itself, and "length" if it was cut off.
-        self.finish_reason: str | None = None
-        self._log = SampleLog()
-        self._source = codec_for(tokenizer, chat_template, self.tools).template.source
-        self._options = {"allow_dropped": getattr(tokenizer, "allow_dropped", False), **options}
-        self._keep_history = keep_history
-        self._build_parts()
-        self.max_length = max_length or (self._runner.context_length(tokenizer) if self._runner else None)
-        # The prompt that `prompt_ids` last gave, with the messages that it was for.
-        self._given: tuple[list[Message], Any] | None = None
+        request = open_request(messages)
+        if request.continue_final_message:
+            refuse_misplaced_option("continue_final_message")
+        options = options_for(
+            tokenizer, allow_dropped=allow_dropped, sanitize_control_tokens=sanitize_control_tokens, rearrange=rearrange
+        )
+        variables = merged(chat_template_kwargs or {}, variables)
+        settings = ChatSettings(
+            tools=tools_of(request, tools),
+            documents=documents_of(request, documents),
+            variables=copied(request.variables | variables),
+            chat_template=chat_template,
+            keep_history=bool(keep_history),
+            max_length=max_length,
+            allow_dropped=bool(options.allow_dropped),
+            sanitize_control_tokens=bool(options.sanitize_control_tokens),
+            rearrange=bool(options.rearrange),
+            now=now,
+        )
+        template = codec_for(tokenizer, chat_template, settings.tools).template
+        for name in variables.keys() - template.variables:
+            refuse_misplaced_option(name)
+        self._restore(tokenizer, model, template.source, Snapshot(settings, [], [], None, PromptChoice()))
         if system is not None:
             self.add({"role": "system", "content": system})
-        for message in as_list(messages, "messages"):
-            self.add(message)
-
-    def _build_parts(self) -> None:
-        """What holds compiled code or a cache, and so is made anew for a copy."""
-        codec = codec_for(self.tokenizer, self._source)
-        self._renderer = ConversationRenderer(codec, self._log.messages, tools=self.tools, **self._options)
-        self._stops = Stops(self.tokenizer, self._renderer)
-        self._runner = None if self.model is None else _runner_for(self.model)
-        self._history: Any = (
-            AppendedHistory(self._renderer) if self._keep_history else RewrittenHistory(self.tokenizer, self._renderer)
-        )
-
-    def __getstate__(self) -> tuple[dict[str, Any], Any]:
-        parts = ("_renderer", "_stops", "_runner", "_history")
-        return {name: value for name, value in vars(self).items() if name not in parts}, self._history.kept
-
-    def __setstate__(self, state: tuple[dict[str, Any], Any]) -> None:
-        vars(self).update(state[0])
-        self._build_parts()
-        self._history.kept = state[1]
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Conversation":
-        for shared in (self.tokenizer, self.model, *(self.tools or ())):
-            memo.setdefault(id(shared), shared)
-        branch = object.__new__(type(self))
-        branch.__setstate__(deepcopy(self.__getstate__(), memo))
-        return branch
-
-    def __copy__(self) -> "Conversation":
-        return deepcopy(self)
+        self.messages += self._intake.of_request(request)
 
     @property
     def stop_token_ids(self) -> list[int]:
         """The ids that end a reply: the template's, and the model's own."""
-        return self._stops.ids(self._runner.setting("eos_token_id", {}) if self._runner else None)
+        return self._rollout.stops.ids(self._runner.setting("eos_token_id", {}) if self._runner else None)
 
-    def add(self, message: Any) -> None:
-        """Append a copy of a message, such as a tool's result. A string is the user's message."""
-        self.messages.append(self._checked(message))
+    @property
+    def finish_reason(self) -> str | None:
+        """How the last reply ended: "stop" by itself, or "length" if it was cut off."""
+        return self._rollout.finish_reason
 
-    def prompt_ids(self) -> list[int]:
-        """The ids after which the next reply is to be generated."""
-        prompt = self._history.prompt(self.messages, self._room({}))
-        self._history.keep(prompt)
-        self._given = (self.messages.copy(), prompt)
-        return prompt.ids()
+    def add(self, message: object) -> None:
+        """Append a copy of a message in any dialect, such as a tool's result. A string is the user's message.
 
-    def add_reply(self, ids: Any) -> Message:
-        """Append the ids that a model sampled after `prompt_ids()`, and return them parsed as a message."""
-        reply = as_ids(ids, "The reply")
-        given = self._given
-        if given and given[0] == self.messages:
-            prompt = given[1]
-        else:
-            prompt = self._history.prompt(self.messages, self._room({}))
-        prompt_ids = prompt.ids()
-        # generate() returns the prompt too.
-        if len(reply) >= len(prompt_ids) and reply[: len(prompt_ids)] == prompt_ids:
-            reply = reply[len(prompt_ids) :]
-        return self._finish(_Turn(self.messages, [], prompt, prompt_ids, {}), reply)
-
-    def send(self, text: Any = None, **options: Any) -> Message:
-        """Add the user's text or a message, and return the model's reply. `options` are those of `generate`.
-
-        With no text, the model answers the messages as they are, as after a tool's result.
+        One item may become several messages, as Anthropic's tool results do.
         """
-        runner, turn = self._start(text, options)
-        return self._finish(turn, runner.generate(turn.ids, turn.options, self._watcher()))
+        may_join_last = bool(self.messages) and not self._rollout.was_sampled(self.messages[-1])
+        self._intake.add(message, self.messages, may_join_last)
 
-    def stream(self, text: Any = None, **options: Any) -> Generator[str, None, None]:
+    def prompt_ids(self, *, tool_choice: str | Json | None = None, continue_final_message: bool = False) -> list[int]:
+        """The ids after which the next reply is to be generated.
+
+        Args:
+            tool_choice: "required", or a tool's name. The prompt then ends with the start of a call.
+            continue_final_message: Go on with the last reply, which was cut off.
+        """
+        turn = self._next_turn([], PromptChoice(tool_choice, continue_final_message), {})
+        self._rollout.keep(turn)
+        self._pending = turn
+        return turn.ids()
+
+    def add_reply(self, ids: object, logprobs: object = None) -> Json:
+        """Append the ids that a model sampled after `prompt_ids()`, and return them parsed as a message.
+
+        Args:
+            ids: A list, an array or a tensor, with or without the prompt before the reply.
+            logprobs: One for each sampled id. Training examples then have them.
+        """
+        sampled = given = as_ids(ids, "The reply")
+        turn = self._pending
+        if turn is None or (turn.before != self.messages and turn.choice == PromptChoice()):
+            turn = self._next_turn([], PromptChoice(), {})
+        # generate() returns the prompt too.
+        if len(given) >= len(turn) and given[: len(turn)] == turn.ids():
+            sampled = given[len(turn) :]
+        values = None if logprobs is None else as_logprobs(logprobs)
+        if values is not None and len(values) == len(given):
+            values = values[len(given) - len(sampled) :]
+        return self._finish(turn, sampled, self.stop_token_ids, logprobs=values)
+
+    def send(
+        self,
+        text: object = None,
+        *,
+        tool_choice: str | Json | None = None,
+        continue_final_message: bool = False,
+        **options: Any,
+    ) -> Json:
+        """Add the user's text or a message, and return the model's reply.
+
+        With no text, the model answers the messages as they are, as after a tool's result. `options` are those of
+        `generate`, and the other arguments those of `prompt_ids`.
+        """
+        runner, turn, options = self._start(text, PromptChoice(tool_choice, continue_final_message), options)
+        sampled = runner.generate(turn.ids(), options, self._watcher())
+        return self._finish(turn, sampled, options["eos_token_id"], stopped=len(sampled) < options["max_new_tokens"])
+
+    def stream(self, text: object = None, **options: Any) -> Generator[str, None, None]:
         """As `send`, but yield the reply's content as it comes. The turn is kept only if it is read to its end."""
-        return _content_of(self.stream_pieces(text, **options))
+        return content_of(self.stream_pieces(text, **options))
 
-    def stream_pieces(self, text: Any = None, **options: Any) -> Generator[Piece, None, None]:
+    def stream_pieces(
+        self,
+        text: object = None,
+        *,
+        tool_choice: str | Json | None = None,
+        continue_final_message: bool = False,
+        **options: Any,
+    ) -> Generator[Piece, None, None]:
         """As `stream`, with the reasoning too: yield (field, text), for "reasoning_content" and "content"."""
-        return self._stream(*self._start(text, options))
+        return self._stream(*self._start(text, PromptChoice(tool_choice, continue_final_message), options))
 
-    def training_examples(self) -> list[Example]:
+    def training_examples(self, *, return_message_indices: bool = False) -> list[Example]:
         """`input_ids` and `labels` that learn each sampled id after the ids that it was sampled after.
 
-        There is one, and one more each time the template rewrote history or old turns left the prompt.
-        """
-        return self._log.examples(self.messages)
+        There is one, and one more each time the template rewrote history or old turns left the prompt. They have
+        `logprobs` if the replies came with them.
 
-    def training_example(self) -> Example:
+        Args:
+            return_message_indices: Add `message_indices`: each token's position in `messages`, or -1 for the
+                template's own text.
+        """
+        return self._rollout.examples(self.messages, return_message_indices)
+
+    def training_example(self, *, return_message_indices: bool = False) -> Example:
         """`training_examples()` as one row. If there are several, they are packed, with `position_ids`."""
-        return packed(self.training_examples())
+        return packed(self.training_examples(return_message_indices=return_message_indices))
+
+    def state(self) -> Json:
+        """The messages, settings and sampled ids as JSON-ready data, for `tokenizer.resume_chat`."""
+        self._rollout.check_messages(self.messages)
+        return state_of(self._snapshot(), self.tokenizer, self._rollout.codec)
 
     def drop_cache(self) -> None:
-        """Free the KV cache. Needed only after changing the model in a way that leaves its parameters as they are."""
+        """Free the KV cache. The next turn reads its whole prompt."""
         if self._runner:
             self._runner.cache.drop()
 
-    def _checked(self, message: Any) -> Message:
-        message = {"role": "user", "content": message} if isinstance(message, str) else message
-        copy = plain(message)
-        try:
-            self._renderer.adapted([copy])
-        except ChatTemplateError:
-            # Once more among the others, for an error that gives its index.
-            self._renderer.adapted([*self.messages, message])
-            raise
-        return copy
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restored, (type(self), self.tokenizer, self.model, self._source, self._snapshot())
 
-    def _room(self, options: dict[str, Any]) -> int | None:
-        """The longest prompt. It leaves room for the reply, but gives up at most half of the context for that."""
-        if self.max_length is None or self._runner is None:
-            return self.max_length
-        return self.max_length - max(min(self._runner.reserve(options, self.max_length), self.max_length // 2), 1)
+    def __copy__(self) -> "Conversation":
+        return _restored(type(self), self.tokenizer, self.model, self._source, self._snapshot())
 
-    def _start(self, text: Any, options: dict[str, Any]) -> tuple["ModelRunner", _Turn]:
+    def __deepcopy__(self, memo: dict[int, object]) -> "Conversation":
+        return self.__copy__()
+
+    def _snapshot(self) -> Snapshot:
+        turn = self._pending
+        pending = turn.choice if turn is not None and turn.before == self.messages else PromptChoice()
+        return Snapshot(self._settings, self.messages, *self._rollout.saved(self.messages), pending)
+
+    def _restore(
+        self, tokenizer: "PreTrainedTokenizerBase", model: "PreTrainedModel | None", source: str, saved: Snapshot
+    ) -> None:
+        self.tokenizer, self.model, self.tools = tokenizer, model, saved.settings.tools
+        self.messages: list[Json] = copied(saved.messages)
+        self._source, self._settings = source, saved.settings
+        self._rollout = Rollout(tokenizer, codec_for(tokenizer, source), saved, self.messages)
+        self._intake = Intake(self.tools, self._rollout.template_names)
+        self._runner = None if model is None else _runner_for(model)
+        self.max_length = saved.settings.max_length or (self._runner and self._runner.context_length(tokenizer))
+        # The turn that `prompt_ids` last began.
+        self._pending = None if saved.pending == PromptChoice() else self._next_turn([], saved.pending, {})
+
+    def _next_turn(self, asked: list[Json], choice: PromptChoice, options: Mapping[str, Any]) -> Turn:
+        room = self.max_length
+        if room is not None and self._runner is not None:
+            # Leave room for the reply, but give up at most half of the context for that.
+            room -= max(min(self._runner.reserve(options, room), room // 2), 1)
+        return self._rollout.next_turn(self.messages, asked, choice, room)
+
+    def _start(self, text: object, choice: PromptChoice, options: Json) -> tuple["ModelRunner", Turn, Json]:
         if self._runner is None:
             raise ChatTemplateError(
                 "This conversation has no model. Use start_chat(model), or generate from prompt_ids() "
                 "and pass the result to add_reply()."
             )
-        asked = [] if text is None else [self._checked(text)]
-        prompt = self._history.prompt(self.messages + asked, self._room(options))
-        ids = prompt.ids()
-        stop_ids = self._stops.ids(self.stop_token_ids, self._runner.setting("eos_token_id", options))
-        options = self._runner.completed(options, len(ids), self.max_length, stop_ids, self.tokenizer)
-        return self._runner, _Turn(self.messages.copy(), asked, prompt, ids, options)
+        self._rollout.log.check_logprobs(given=False)
+        turn = self._next_turn([] if text is None else self._intake.of_item(text, self.messages), choice, options)
+        stop_ids = self._rollout.stops.ids(self.stop_token_ids, self._runner.setting("eos_token_id", options))
+        return self._runner, turn, self._runner.completed(options, len(turn), self.max_length, stop_ids, self.tokenizer)
 
     def _watcher(self) -> "Watcher | None":
-        return (lambda reply: bool(self._stops.text_at_end(reply))) if self._stops.texts else None
+        stops = self._rollout.stops
+        return (lambda reply: bool(stops.text_at_end(reply))) if stops.texts else None
 
-    def _reader(self, turn: _Turn) -> ReplyReader:
-        return ReplyReader(self.tokenizer, self._renderer.codec, turn.prompt.text, self.tools)
-
-    def _stream(self, runner: "ModelRunner", turn: _Turn) -> Generator[Piece, None, None]:
-        reader, stop_ids = self._reader(turn), turn.options["eos_token_id"]
-        reply: list[int] = []
-        with closing(runner.stream(turn.ids, turn.options, self._watcher())) as steps:
+    def _stream(self, runner: "ModelRunner", turn: Turn, options: Json) -> Generator[Piece, None, None]:
+        stop_ids = options["eos_token_id"]
+        parser = self._rollout.parser(turn.prompt, stop_ids)
+        new_text = NewText(turn.before[-1] if turn.choice.continue_final_message else {})
+        sampled: list[int] = []
+        yield from new_text.pieces(parser.feed(turn.opening))
+        with closing(runner.stream(turn.ids(), options, self._watcher())) as steps:
             for ids in steps:
-                reply += ids
-                yield from reader.feed(before_stop(ids, stop_ids))
-        yield from reader.rest(reader.message(self._stops.reply(reply, stop_ids)))
-        self._finish(turn, reply)
+                sampled += ids
+                yield from new_text.pieces(parser.feed(ids))
+        stopped = len(sampled) < options["max_new_tokens"]
+        yield from new_text.pieces(parser.finish(stopped))
+        self._finish(turn, sampled, stop_ids, stopped=stopped)
 
-    def _finish(self, turn: _Turn, ids: list[int]) -> Message:
-        if not ids:
-            raise ChatTemplateError("The reply has no ids. An empty reply still has its stop token.")
+    def _finish(
+        self,
+        turn: Turn,
+        sampled: list[int],
+        stop_ids: list[int],
+        *,
+        stopped: bool = False,
+        logprobs: list[float] | None = None,
+    ) -> Json:
         if turn.before != self.messages:
             raise ChatTemplateError("The conversation changed while this reply was generated, so it is not kept.")
-        reply = self._stops.reply(ids, turn.options.get("eos_token_id") or self.stop_token_ids)
-        message = self._reader(turn).message(reply)
-        self._history.add_reply(turn.prompt, reply, [*self.messages, *turn.asked, message])
-        self._log.add(message, turn.ids, reply.ids)
-        self.messages += [*turn.asked, message]
-        self._given = None
-        is_short = len(ids) < turn.options.get("max_new_tokens", 0)
-        self.finish_reason = "stop" if reply.ending or is_short else "length"
-        return message
+        self.messages[:] = self._rollout.add_reply(turn, self.messages, sampled, stop_ids, stopped, logprobs)
+        self._pending = None
+        return self.messages[-1]
 
 
-def _content_of(pieces: Generator[Piece, None, None]) -> Generator[str, None, None]:
-    with closing(pieces):
-        yield from (text for field, text in pieces if field == "content")
+def resume_chat(
+    tokenizer: "PreTrainedTokenizerBase", state: Json, model: "PreTrainedModel | None" = None
+) -> Conversation:
+    """Go on from `chat.state()`. The tokenizer must have the vocabulary and the chat template that it was made with."""
+    saved = snapshot_of(state, tokenizer)
+    source = codec_for(tokenizer, saved.settings.chat_template, saved.settings.tools).template.source
+    return _restored(Conversation, tokenizer, model, source, saved)
 
 
-def _runner_for(model: Any) -> "ModelRunner":
+def _restored(
+    kind: type[Conversation],
+    tokenizer: "PreTrainedTokenizerBase",
+    model: "PreTrainedModel | None",
+    source: str,
+    saved: Snapshot,
+) -> Conversation:
+    chat = object.__new__(kind)
+    chat._restore(tokenizer, model, source, saved)
+    return chat
+
+
+def _runner_for(model: "PreTrainedModel") -> "ModelRunner":
     import_extra("torch", "torch")
     from chat_templating.conversation.generation import ModelRunner
 

@@ -1,85 +1,82 @@
 """A conversation's settings, applied to its messages."""
 
-from difflib import get_close_matches
-from typing import Any
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeVar
 
-from chat_templating.encoding import ChatCodec
-from chat_templating.errors import ChatTemplateError, DroppedInputError
-from chat_templating.template import Rendering, RenderOptions
-from chat_templating.template.profile.probes import TEXT, Message
-from chat_templating.template.spans import Range
+from chat_templating.conversation.own_replies import with_stand_ins, writable
+from chat_templating.conversation.settings import ChatSettings
+from chat_templating.encoding import ChatCodec, options_for
+from chat_templating.errors import DroppedInputError, RenderError
+from chat_templating.messages import Json
+from chat_templating.template import Renderer
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
+
+_Result = TypeVar("_Result")
+_REFUSALS = (DroppedInputError, RenderError)
 
 
 class ConversationRenderer:
+    """The caller's input is checked as in `apply_chat_template`. The model's own replies never cause an error."""
+
     def __init__(
-        self,
-        codec: ChatCodec,
-        sampled: dict[int, Message],
-        *,
-        tools: Any,
-        allow_dropped: bool,
-        documents: Any = None,
-        sanitize_control_tokens: bool | None = None,
-        chat_template_kwargs: dict[str, Any] | None = None,
-        now: Any = None,
-        **variables: Any,
+        self, tokenizer: "PreTrainedTokenizerBase", codec: ChatCodec, settings: ChatSettings, sampled: Collection[int]
     ) -> None:
-        """`sampled` holds the messages that the model wrote, by their `id`."""
-        variables = (chat_template_kwargs or {}) | variables
-        for name in variables.keys() - codec.template.variables:
-            _refuse_misplaced_option(name)
-        sanitize = sanitize_control_tokens is not False
-        self.codec, self._sampled = codec, sampled
-        whole = RenderOptions(allow_dropped=True, sanitize_control_tokens=sanitize, now=now)
-        prompt = whole._replace(add_generation_prompt=True, allow_dropped=allow_dropped)
-        self._prompt = codec.renderer(prompt, variables, tools, documents)
-        self._whole = codec.renderer(whole, variables, tools, documents)
-        self._lenient = self._prompt.allowing_drops()
-        self.turn_format = self._prompt.turn_format
+        """`sampled` holds the `id` of each message that the model wrote, now and later."""
+        self.codec, self.settings, self._sampled = codec, settings, sampled
+        self._options = options_for(
+            tokenizer,
+            add_generation_prompt=True,
+            allow_dropped=settings.allow_dropped,
+            sanitize_control_tokens=settings.sanitize_control_tokens,
+            rearrange=settings.rearrange,
+            now=settings.now,
+        )
+        # Both write the generation prompt.
+        self.checked = codec.renderer(self._options, settings.variables, settings.tools, settings.documents)
+        self.lenient = self.checked.allowing_drops()
+        self.turn_format = self.checked.turn_format
 
-    def adapted(self, messages: list[Message]) -> list[Message]:
-        """The messages as the template reads them. Raises if one is no message."""
-        return self._prompt.read(messages) if messages else []
+    @cached_property
+    def without_prompt(self) -> Renderer:
+        """As `lenient`, for a chat that ends with a reply."""
+        options = self._options._replace(add_generation_prompt=False, allow_dropped=True)
+        return self.codec.renderer(options, self.settings.variables, self.settings.tools, self.settings.documents)
 
-    def prompt(self, messages: list[Message]) -> str:
+    def prompt(self, messages: list[Json]) -> tuple[str, list[Json]]:
+        """The prompt, and the messages that it was made from, in which the model's replies may have another form."""
         try:
-            return self._prompt.text(messages)
-        except DroppedInputError:
-            # What a template leaves out of the model's own replies is its way with history. The caller's input counts.
-            self._prompt.text([_stand_in(message) if id(message) in self._sampled else message for message in messages])
-            return self.unchecked_prompt(messages)
+            return self.checked.text(messages), messages
+        except _REFUSALS:
+            if not (replies := self._own_replies(messages)):
+                raise
+        try:
+            self.checked.text(with_stand_ins(messages, replies, one_call=False))
+        except _REFUSALS:
+            self.with_stand_ins(self.checked.text, messages, replies)
+        else:
+            # What a template leaves out of the model's own replies is its way with history.
+            with suppress(RenderError):
+                return self.lenient.text(messages), messages
+        messages = self.writable(messages)
+        return self.lenient.text(messages), messages
 
-    def unchecked_prompt(self, messages: list[Message]) -> str:
-        return self._lenient.text(messages)
+    def writable(self, messages: list[Json]) -> list[Json]:
+        return writable(messages, self._own_replies(messages), self.lenient.text)
 
-    def last_turn(self, messages: list[Message]) -> tuple[Rendering, Range | None]:
-        """The prompt, and the part of it that is its last reply."""
-        rendering = self._lenient.trace(messages)
-        ranges = self._lenient.turns(rendering)
-        return rendering, (ranges[-1].start, ranges[-1].end) if ranges else None
+    def with_stand_ins(
+        self, render: Callable[[list[Json]], _Result], messages: list[Json], replies: Collection[int]
+    ) -> _Result:
+        """Render with made-up replies at the positions `replies`, so that only the other messages can fail."""
+        try:
+            return render(with_stand_ins(messages, replies, one_call=False))
+        except _REFUSALS:
+            with suppress(*_REFUSALS):
+                return render(with_stand_ins(messages, replies, one_call=True))
+            raise
 
-    def turn(self, messages: list[Message], index: int, *, prompt: bool) -> tuple[Rendering, Range]:
-        """The rendered chat, and the part of it that a model writes for `messages[index]`, end of turn included."""
-        rendering = (self._lenient if prompt else self._whole).trace(messages)
-        ranges = [turn for turn in self._lenient.turns(rendering) if turn.message == index]
-        if not ranges:
-            raise ChatTemplateError(
-                f"keep_history needs to find where messages[{index}] ends, but the template does not write that reply."
-            )
-        return rendering, (ranges[0].start, ranges[-1].end)
-
-
-def _stand_in(reply: Message) -> Message:
-    """A reply of the same kind, which every template writes whole."""
-    if calls := reply.get("tool_calls"):
-        return {"role": "assistant", "content": "", "tool_calls": calls[:1]}
-    return {"role": "assistant", "content": TEXT}
-
-
-def _refuse_misplaced_option(name: str) -> None:
-    from transformers import GenerationConfig
-
-    if get_close_matches(name, ["keep_history"], cutoff=0.85):
-        raise ChatTemplateError(f"Unknown argument {name!r}. Did you mean 'keep_history'?")
-    if name in vars(GenerationConfig()):
-        raise ChatTemplateError(f"{name} is an option of generate(), not a template variable. Pass it to send().")
+    def _own_replies(self, messages: list[Json]) -> list[int]:
+        return [index for index, message in enumerate(messages) if id(message) in self._sampled]

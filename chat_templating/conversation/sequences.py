@@ -1,7 +1,6 @@
-"""Comparing, cutting and decoding long texts and lists of ids."""
+"""Comparing long texts and lists of ids."""
 
 from collections.abc import Sequence
-from typing import Any
 
 
 def common_length(first: Sequence[object], second: Sequence[object]) -> int:
@@ -14,8 +13,3 @@ def common_length(first: Sequence[object], second: Sequence[object]) -> int:
         else:
             high = middle - 1
     return low
-
-
-def decoded(tokenizer: Any, ids: list[int]) -> str:
-    """Without the clean-up of some tokenizers, which removes the space before a full stop."""
-    return tokenizer.decode(ids, clean_up_tokenization_spaces=False)

@@ -1,29 +1,35 @@
 """Where a reply ends."""
 
-import operator
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from chat_templating.conversation.renderer import ConversationRenderer
-from chat_templating.conversation.sequences import decoded
-from chat_templating.errors import ChatTemplateError
+from chat_templating.encoding.stops import stop_token_ids
+from chat_templating.replies.ids import as_ids, decoded
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
 
 
 class Reply(NamedTuple):
+    """All ids of one reply, with any that were forced or sampled before it was cut off."""
+
     ids: list[int]
-    # The ids without a final stop token, and their text.
-    body: list[int]
-    text: str
     # The stop that ended it; empty if it was cut off.
     ending: str
+    has_stop_token: bool
+
+    @property
+    def body(self) -> list[int]:
+        return self.ids[:-1] if self.has_stop_token else self.ids
 
 
 class Stops:
     """The template's stop tokens, and those of its stops that the vocabulary has no token for."""
 
-    def __init__(self, tokenizer: Any, renderer: ConversationRenderer) -> None:
+    def __init__(self, tokenizer: "PreTrainedTokenizerBase", renderer: ConversationRenderer) -> None:
         self._tokenizer, self._encoder = tokenizer, renderer.codec.encoder
-        self._ids = renderer.codec.stop_token_ids
+        self._ids = stop_token_ids(tokenizer, renderer.codec)
         tokens = set(map(self._encoder.token, self._ids))
         self.texts = [stop for stop in renderer.turn_format.stops if stop not in tokens]
         self._longest = max((len(text.encode()) for text in self.texts), default=0)
@@ -40,31 +46,12 @@ class Stops:
         tail = decoded(self._tokenizer, ids[-self._longest :])
         return next((text for text in self.texts if text in tail), "")
 
-    def reply(self, ids: list[int], stop_ids: list[int]) -> Reply:
+    def reply(self, opening: list[int], sampled: list[int], stop_ids: list[int]) -> Reply:
         """The reply through its first stop token. What follows is padding, or a turn that is not the model's."""
-        body = before_stop(ids, stop_ids)
-        text = decoded(self._tokenizer, body)
-        if len(body) == len(ids):
-            return Reply(ids, body, text, self.text_at_end(ids))
+        stop = min((sampled.index(token) for token in stop_ids if token in sampled), default=None)
+        if stop is None:
+            ids = opening + sampled
+            return Reply(ids, self.text_at_end(ids), has_stop_token=False)
         # A model may have more rows than the vocabulary has entries.
-        return Reply(ids[: len(body) + 1], body, text, self._encoder.token(ids[len(body)]) or "\0")
-
-
-def before_stop(ids: list[int], stop_ids: list[int]) -> list[int]:
-    return ids[: min((ids.index(stop) for stop in stop_ids if stop in ids), default=None)]
-
-
-def as_ids(value: Any, name: str) -> list[int]:
-    """One sequence of ids, from a list, an array or a tensor, with or without a batch dimension of one."""
-    items = value.tolist() if hasattr(value, "tolist") else value
-    if isinstance(items, int):
-        items = [items]
-    if isinstance(items, (list, tuple)) and len(items) == 1 and isinstance(items[0], (list, tuple)):
-        items = items[0]
-    try:
-        ids = [] if isinstance(items, (str, bytes)) else list(map(operator.index, items))
-    except TypeError:
-        ids = []
-    if (not ids and items not in ([], ())) or min(ids, default=0) < 0 or max(ids, default=0) >= 2**32:
-        raise ChatTemplateError(f"{name} must be one sequence of token ids, not {value!r:.80}.")
-    return ids
+        ending = self._encoder.token(sampled[stop]) or "\0"
+        return Reply(opening + sampled[: stop + 1], ending, has_stop_token=True)

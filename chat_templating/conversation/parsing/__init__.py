@@ -1,1 +1,0 @@
-"""Moved to `chat_templating.replies`."""
