@@ -76,7 +76,7 @@ def window_for(renderer: ConversationRenderer) -> Window:
 
 
 def _compares_with_large_numbers(renderer: ConversationRenderer) -> bool:
-    return max(getattr(renderer.codec.template.program.constants, "numbers", ()), default=0) > _LARGEST_PROBED_NUMBER
+    return max(renderer.codec.template.program.constants.numbers, default=0) > _LARGEST_PROBED_NUMBER
 
 
 def _passes_probes(renderer: ConversationRenderer) -> bool:
