@@ -52,7 +52,7 @@ def first_call(name: str, job: str, folder: str) -> tuple[float, float]:
 
 
 def check_each(name: str | None) -> list[float]:
-    from chat_templating.contract import check
+    from chat_templating.analysis import check
 
     tok = name and load(name)
     return [seconds(lambda path=path: check(path, tokenizer=tok)) for path in TEMPLATES]
@@ -64,7 +64,7 @@ def check_commands() -> list[float]:
 
 
 def inspect_chats(count: int) -> list[str]:
-    from chat_templating.contract import inspect
+    from chat_templating.analysis import inspect
 
     tok, found = load("qwen3"), []
     messages = [message for row in read_rows("chat")[:count] for message in row["messages"]]

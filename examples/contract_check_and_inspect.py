@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from chat_templating import AutoChatTokenizer
-from chat_templating.contract import check, diff, inspect
+from chat_templating.analysis import check, diff, inspect
 
 tok = AutoChatTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
 print(check(tok), diff(tok, "chatml"), sep="\n\n")

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from chat_templating.cli.options import Model, Revision
+from chat_templating.cli.options import Model, Revision, Subfolder
 from chat_templating.cli.terminal import printable
 
 
@@ -16,12 +16,13 @@ def command(
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Where to write it. Default: stdout.")
     ] = None,
     revision: Revision = None,
+    subfolder: Subfolder = None,
 ) -> None:
     """Record a model's format as a YAML file, for `verify` to check later."""
     from chat_templating.contract import Contract
-    from chat_templating.contract.loading import load_tokenizer
+    from chat_templating.loading import load_tokenizer
 
-    contract = Contract.from_tokenizer(load_tokenizer(model, revision))
+    contract = Contract.from_tokenizer(load_tokenizer(model, revision, subfolder=subfolder))
     if output is not None:
         contract.save(output)
         print(printable(f"wrote {output}"), file=sys.stderr)

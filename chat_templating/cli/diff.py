@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from chat_templating.cli.model_commands import finish
-from chat_templating.cli.options import AsJson
+from chat_templating.cli.options import AsJson, Subfolder
 
 _SIDE = "A Hub id, id@revision, a folder, a template or GGUF file, or a format's name."
 
@@ -16,10 +16,11 @@ def command(
     tokenizer: Annotated[
         str | None, typer.Option(metavar="MODEL", help="Use this model's vocabulary for both sides.")
     ] = None,
+    subfolder: Subfolder = None,
     as_json: AsJson = False,
 ) -> None:
     """Compare two models, revisions or templates by the tokens that they produce."""
-    from chat_templating.contract import diff
+    from chat_templating.analysis import diff
 
-    report = diff(a, b, tokenizer)
+    report = diff(a, b, tokenizer, subfolder=subfolder)
     finish(report, as_json, report.ok)

@@ -9,7 +9,16 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from chat_templating.cli.options import AllowDropped, AsJson, Model, Revision, Variables, parse_variables
+from chat_templating.cli.options import (
+    AllowDropped,
+    AsJson,
+    Model,
+    NoRearrange,
+    Revision,
+    Subfolder,
+    Variables,
+    parse_variables,
+)
 from chat_templating.cli.terminal import printable
 from chat_templating.errors import ChatTemplateError
 
@@ -45,13 +54,15 @@ def command(
     train_on: Annotated[str, typer.Option(help="What is learned: assistant, last or all.")] = "assistant",
     template: Annotated[str | None, typer.Option(help="One of the model's named templates.")] = None,
     revision: Revision = None,
+    subfolder: Subfolder = None,
     allow_dropped: AllowDropped = False,
+    no_rearrange: NoRearrange = False,
     variables: Variables = None,
     as_json: AsJson = False,
 ) -> None:
     """Show each token with its id, its message, and whether it is a control token and learned."""
-    from chat_templating.contract import inspect
-    from chat_templating.contract.loading import load_tokenizer
+    from chat_templating.analysis import inspect
+    from chat_templating.loading import load_tokenizer
     from chat_templating.storage.atomic import replacing
     from chat_templating.training import read_chat
 
@@ -59,8 +70,10 @@ def command(
     if html is not None and file != "-" and html.exists() and html.samefile(file):
         raise ChatTemplateError(f"The page would replace the chat in {file}. Give --html another name.")
     chat["chat_template_kwargs"] = chat.get("chat_template_kwargs", {}) | parse_variables(variables)
-    chat |= {"add_generation_prompt": generation_prompt, "train_on": train_on, "allow_dropped": allow_dropped}
-    inspection = inspect(load_tokenizer(model, revision), chat_template=template, **chat)
+    chat |= {"train_on": train_on, "allow_dropped": allow_dropped, "rearrange": not no_rearrange}
+    if generation_prompt is not None:
+        chat["add_generation_prompt"] = generation_prompt
+    inspection = inspect(load_tokenizer(model, revision, subfolder=subfolder), chat_template=template, **chat)
     if html == Path("-"):
         sys.stdout.buffer.write(inspection.to_html().encode())
         return

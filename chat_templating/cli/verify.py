@@ -9,13 +9,13 @@ import typer
 
 from chat_templating.cli import UNUSABLE_INPUT
 from chat_templating.cli.model_commands import Device
-from chat_templating.cli.options import AsJson, Revision
+from chat_templating.cli.options import AsJson, Revision, Subfolder
 from chat_templating.cli.terminal import printable
 from chat_templating.errors import ChatTemplateError
 
 if TYPE_CHECKING:
+    from chat_templating.analysis.report import Report
     from chat_templating.contract import Contract
-    from chat_templating.contract.report import Report
 
 
 def command(
@@ -26,6 +26,7 @@ def command(
     ] = None,
     generate: Annotated[bool, typer.Option("--generate", help="Also check that the weights know the format.")] = False,
     revision: Revision = None,
+    subfolder: Subfolder = None,
     device: Device = None,
     as_json: AsJson = False,
 ) -> None:
@@ -37,9 +38,10 @@ def command(
     if not models:
         own_name, own_revision = loaded.own_model()
         models, revision = [own_name], revision or own_revision
+        subfolder = loaded.terms.subfolder if subfolder is None else subfolder
     for name in models:
         try:
-            report = _verify(loaded, name, revision, generate, device)
+            report = _verify(loaded, name, revision, subfolder, generate, device)
         except ChatTemplateError as error:
             # One variant that does not load must not hide the state of the others.
             print(f"error: {printable(str(error))}", file=sys.stderr)
@@ -54,12 +56,15 @@ def command(
     raise typer.Exit(0 if ok else UNUSABLE_INPUT if any("error" in result for result in results) else 1)
 
 
-def _verify(contract: "Contract", name: str, revision: str | None, generate: bool, device: str | None) -> "Report":
-    from chat_templating.contract.loading import load_tokenizer, with_revision
-    from chat_templating.contract.weights import load_model
+def _verify(
+    contract: "Contract", name: str, revision: str | None, subfolder: str | None, generate: bool, device: str | None
+) -> "Report":
+    from chat_templating.analysis.sources import source_name
+    from chat_templating.loading import load_model, load_tokenizer, with_revision
 
     name, revision = with_revision(name, revision)
-    tokenizer = load_tokenizer(name, revision)
-    report = contract.compare(tokenizer, load_model(name, revision, device) if generate else None)
-    report.name = f"{name}@{revision}" if revision else name
+    tokenizer = load_tokenizer(name, revision, subfolder=subfolder)
+    model = load_model(name, revision, device, subfolder=subfolder) if generate else None
+    report = contract.compare(tokenizer, model)
+    report.name = source_name(name, revision, subfolder)
     return report

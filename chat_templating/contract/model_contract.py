@@ -3,18 +3,28 @@
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
+from chat_templating.analysis.model_format import ModelFormat
+from chat_templating.analysis.report import Report
+from chat_templating.analysis.sources import NameOrTokenizer
 from chat_templating.contract.generation import check_generation
-from chat_templating.contract.loading import load_tokenizer
 from chat_templating.contract.recording import record
-from chat_templating.contract.report import ContractMismatchError, Report
 from chat_templating.contract.schema import Terms
-from chat_templating.contract.subject import Subject
 from chat_templating.contract.verification import verify_terms
 from chat_templating.contract.yaml_file import read_terms, to_yaml
 from chat_templating.errors import ChatTemplateError
+from chat_templating.loading import load_tokenizer
 from chat_templating.storage.atomic import replacing
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+
+class ContractMismatchError(ChatTemplateError):
+    """A tokenizer or a model breaks the contract. `report` holds each difference."""
+
+    report: Report
 
 
 @dataclass(frozen=True)
@@ -25,30 +35,33 @@ class Contract:
     path: Path | None = field(default=None, compare=False)
 
     @classmethod
-    def from_tokenizer(cls, tok: Any) -> "Contract":
+    def from_tokenizer(cls, tok: "PreTrainedTokenizerBase") -> "Contract":
         """Record the format of any transformers tokenizer."""
-        return cls(record(Subject.of(tok)))
+        return cls(record(ModelFormat.of(tok)))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Contract":
+        """Read a contract of any format version so far, or one typed by hand."""
         return cls(read_terms(path), Path(path))
 
     def to_yaml(self) -> str:
+        """The text that `save` writes."""
         return to_yaml(self.terms)
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the file whole, or not at all."""
         with replacing(path) as draft:
             draft.write_text(self.to_yaml(), encoding="utf-8", newline="\n")
 
-    def compare(self, tok: Any, model: Any = None) -> Report:
+    def compare(self, tok: "PreTrainedTokenizerBase", model: "PreTrainedModel | None" = None) -> Report:
         """As `verify`, but differences are returned and not raised."""
-        subject = Subject.of(tok)
-        report = verify_terms(self.terms, subject)
-        if model is not None and not subject.fault:
-            check_generation(subject, model, report)
+        model_format = ModelFormat.of(tok)
+        report = verify_terms(self.terms, model_format)
+        if model is not None and not model_format.fault:
+            check_generation(model_format, model, report)
         return report
 
-    def verify(self, tok: Any, model: Any = None) -> Report:
+    def verify(self, tok: "PreTrainedTokenizerBase", model: "PreTrainedModel | None" = None) -> Report:
         """Raise a `ContractMismatchError` that lists each difference. With `model`, also run the generation check."""
         report = self.compare(tok, model)
         if not report.ok:
@@ -70,10 +83,14 @@ class Contract:
         return name, self.terms.requested_revision
 
 
-def assert_contract(path: str | os.PathLike[str], tok: Any = None, model: Any = None) -> None:
+def assert_contract(
+    path: str | os.PathLike[str], tok: "NameOrTokenizer | None" = None, model: "PreTrainedModel | None" = None
+) -> None:
     """Fail a test with each difference. `tok` is a tokenizer, a Hub id or a folder; by default the contract's own."""
     __tracebackhide__ = True
     contract = Contract.load(path)
-    report = contract.compare(load_tokenizer(*contract.own_model()) if tok is None else load_tokenizer(tok), model)
+    if tok is None:
+        tok = load_tokenizer(*contract.own_model(), subfolder=contract.terms.subfolder)
+    report = contract.compare(load_tokenizer(tok), model)
     if not report.ok:
         raise AssertionError(f"The contract {os.fspath(path)} does not hold.\n{report}")

@@ -4,11 +4,14 @@ import hashlib
 import re
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
+from chat_templating.analysis.origin import origin_of
 from chat_templating.errors import ChatTemplateError
 from chat_templating.storage import checkpoint
-from chat_templating.storage.hooks import LOADED_FROM
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
 
 _LIBRARIES = ("chat-templating", "transformers", "tokenizers", "jinja2")
 _SNAPSHOT = re.compile(r"[/\\]snapshots[/\\]([0-9a-f]{40})[/\\]")
@@ -32,19 +35,23 @@ def library_versions() -> dict[str, str]:
     return versions
 
 
-def requested_revision(tokenizer: Any) -> str | None:
-    """The branch, tag or commit that the tokenizer was loaded from, unless that was the default."""
-    _, revision, _ = getattr(tokenizer, LOADED_FROM, (None, "main", None))
-    return None if revision == "main" else revision
+def place_in_repo(tokenizer: "PreTrainedTokenizerBase") -> dict[str, str]:
+    """The `requested_revision` and `subfolder` that the tokenizer was loaded with, unless they are the default."""
+    origin = origin_of(tokenizer)
+    if origin is None:
+        return {}
+    place = {"requested_revision": None if origin.branch == "main" else origin.branch, "subfolder": origin.subfolder}
+    return {key: value for key, value in place.items() if value}
 
 
-def revision_of(tokenizer: Any) -> str | None:
+def revision_of(tokenizer: "PreTrainedTokenizerBase") -> str | None:
     """The commit, or a hash of a folder's tokenizer files. None for a tokenizer that was built in memory."""
-    name = str(tokenizer.name_or_path)
-    if hasattr(tokenizer, LOADED_FROM):
-        return getattr(tokenizer, LOADED_FROM)[2]
+    name, origin = str(tokenizer.name_or_path), origin_of(tokenizer)
+    if origin and origin.commit:
+        return origin.commit
     if name and Path(name).is_dir():
-        return _content_hash(checkpoint.Folder(Path(name)), _TOKENIZER_FILES | {*tokenizer.vocab_files_names.values()})
+        folder = checkpoint.Folder(Path(name, origin.subfolder if origin else ""))
+        return _content_hash(folder, _TOKENIZER_FILES | {*tokenizer.vocab_files_names.values()})
     # Plain transformers keeps no commit, but the paths of some files hold it.
     paths = (value for value in tokenizer.init_kwargs.values() if isinstance(value, str))
     return next((found[1] for path in paths if (found := _SNAPSHOT.search(path))), None) or _only_cached_commit(name)

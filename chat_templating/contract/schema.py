@@ -1,11 +1,13 @@
 """The keys of a contract file."""
 
 import datetime
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StrictInt
 
-FORMAT_VERSION = 1
+from chat_templating.messages import Json
+
+FORMAT_VERSION = 2
 
 
 class Section(BaseModel):
@@ -26,9 +28,9 @@ class SpecialTokens(Section):
 
 class RecordedConversation(Section):
     name: str
-    messages: list[dict[str, Any]] = Field(min_length=1)
-    tools: list[dict[str, Any]] | None = None
-    documents: list[dict[str, Any]] | None = None
+    messages: list[Json] = Field(min_length=1)
+    tools: list[Json] | None = None
+    documents: list[Json] | None = None
     add_generation_prompt: bool
     text: str
     ids: list[StrictInt]
@@ -40,6 +42,7 @@ class Terms(Section):
     format_version: int | None = Field(default=None, ge=1, le=FORMAT_VERSION)
     model_id: str | None
     requested_revision: str | None = None
+    subfolder: str | None = None
     tokenizer_revision: str | None
     roles: Roles
     special_tokens: SpecialTokens
@@ -55,6 +58,11 @@ class Terms(Section):
     date: datetime.date | None = None
     conversations: list[RecordedConversation] | None = Field(default=None, min_length=1)
     libraries: dict[str, str] | None = None
+
+    @property
+    def is_version_1(self) -> bool:
+        """Also true of a file that states no version, since version 1 allowed that."""
+        return self.format_version in (None, 1)
 
 
 # `libraries` comes last, so a recorded file that was cut short always lacks one of these.

@@ -34,7 +34,7 @@ class _Loader(yaml.SafeLoader):
 
 
 class _Dumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: Any) -> bool:
+    def ignore_aliases(self, data: object) -> bool:
         return True
 
     def write_double_quoted(self, text: str, split: bool = True) -> None:
@@ -47,7 +47,7 @@ class _Dumper(yaml.SafeDumper):
         style = "|" if is_block else None if data.isprintable() else '"'
         return self.represent_scalar("tag:yaml.org,2002:str", data, style)
 
-    def represent_list(self, data: Any) -> yaml.SequenceNode:
+    def represent_list(self, data: list[object]) -> yaml.SequenceNode:
         return self.represent_sequence("tag:yaml.org,2002:seq", data, all(isinstance(x, int | str) for x in data))
 
 
@@ -81,7 +81,7 @@ def read_terms(path: str | os.PathLike[str]) -> Terms:
     return _validate(document, path)
 
 
-def _validate(document: Any, path: str | os.PathLike[str]) -> Terms:
+def _validate(document: object, path: str | os.PathLike[str]) -> Terms:
     if not isinstance(document, dict) or not isinstance(document.get(ROOT_KEY), dict):
         raise ChatTemplateError(f"{path} is no contract: it needs the key {ROOT_KEY}, with the others indented below.")
     fields = document[ROOT_KEY]

@@ -12,7 +12,8 @@ from chat_templating.storage.copies import by_name, find_copies
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
-MODEL_CONFIGS = ("generation_config.json", "config.json")
+GENERATION_CONFIG, MODEL_CONFIG = "generation_config.json", "config.json"
+_CONFIGS = (GENERATION_CONFIG, MODEL_CONFIG)
 # In tokenizer_config.json, for a tokenizer that is saved without its model.
 SAVED_KEY = "checkpoint_stop_token_ids"
 # Holds the ids, or else why they cannot be read. As an attribute, it is copied and pickled with the tokenizer.
@@ -35,7 +36,7 @@ def read_checkpoint_stops(tok: "PreTrainedTokenizerBase", load_options: dict[str
         return
     try:
         folder = _folder_of(tok, load_options)
-        listed = (stops_listed_in(folder, file) for file in MODEL_CONFIGS if folder is not None)
+        listed = (stops_listed_in(folder, file) for file in _CONFIGS if folder is not None)
         ids = next(filter(None, listed), None) or _as_ids(tok.init_kwargs.get(SAVED_KEY), f"{SAVED_KEY} in the config")
         # Some configs hold -1 for "none".
         vars(tok)[_ATTRIBUTE] = tuple(token_id for token_id in ids or () if token_id >= 0)
@@ -52,7 +53,7 @@ def with_checkpoint_stops(tok: "PreTrainedTokenizerBase", config: dict[str, Any]
 
 
 def stops_listed_in(checkpoint: Checkpoint, file: str) -> list[int] | None:
-    """The `eos_token_id` of one of `MODEL_CONFIGS`. None if there is no such file or key."""
+    """The `eos_token_id` of one of a model's configs. None if there is no such file or key."""
     config = checkpoint.json(file)
     ids, of_text_model = config.get("eos_token_id"), config.get("text_config")
     if ids is None and isinstance(of_text_model, dict):
@@ -90,10 +91,10 @@ def _downloaded(repo_id: str, options: dict[str, Any]) -> Folder:
     # Loading the tokenizer has left its commit in the cache. Raises for a name that was never loaded from the Hub.
     cached = HubRepo(repo_id, options.get("revision"), token=False, local_files_only=True, **place)
     folder = Folder(cached.on_disk, name=repo_id)
-    if not options.get("local_files_only") and MODEL_CONFIGS[0] not in folder.files():
+    if not options.get("local_files_only") and GENERATION_CONFIG not in folder.files():
         with suppress(ChatTemplateError):
             repo = HubRepo(repo_id, cached.commit, token=options.get("token"), **place)
-            any(stops_listed_in(repo, file) for file in MODEL_CONFIGS)
+            any(stops_listed_in(repo, file) for file in _CONFIGS)
     return folder
 
 

@@ -1,30 +1,37 @@
-"""The conversations that contracts record, and the wider set that comparisons and audits run."""
+"""The sample chats: those that contracts record, and the wider set that comparisons, audits and trials run."""
 
 import datetime
 from dataclasses import dataclass, field
 from typing import Any
 
-Message = dict[str, Any]
+from chat_templating.messages import Json
 
 # Templates that print today's date would otherwise break a contract every midnight.
 PINNED_DATE = datetime.date(2025, 1, 15)
 
 
 @dataclass(frozen=True)
-class Chat:
+class SampleChat:
+    """One call's input. Reports call it by its `name`."""
+
     name: str
-    messages: list[Message]
+    messages: list[Json]
     add_generation_prompt: bool = False
-    tools: list[dict[str, Any]] | None = None
-    documents: list[dict[str, Any]] | None = None
+    tools: list[Json] | None = None
+    documents: list[Json] | None = None
     variables: dict[str, Any] = field(default_factory=dict)
 
+    def arguments(self) -> dict[str, Any]:
+        """As keywords of `ChatTemplate.render`."""
+        inputs = {"messages": self.messages, "tools": self.tools, "documents": self.documents}
+        return self.variables | inputs | {"add_generation_prompt": self.add_generation_prompt}
 
-def say(role: str, content: Any, **fields: Any) -> Message:
+
+def say(role: str, content: str | list[Json], **fields: object) -> Json:
     return {"role": role, "content": content, **fields}
 
 
-def call(city: str, call_id: str) -> dict[str, Any]:
+def call(city: str, call_id: str) -> Json:
     # Some templates insist on ids of nine characters.
     return {"id": call_id, "type": "function", "function": {"name": "get_weather", "arguments": {"city": city}}}
 
@@ -47,7 +54,7 @@ WEATHER_ANSWER = say("assistant", "Yes, lightly.")
 TOOL_USE = [WEATHER_QUESTION, TOOL_CALL, TOOL_RESULT, WEATHER_ANSWER]
 
 
-def _tool(name: str, description: str, required: list[str], **properties: Any) -> dict[str, Any]:
+def _tool(name: str, description: str, required: list[str], **properties: Json) -> Json:
     parameters = {"type": "object", "properties": properties, "required": required}
     return {"type": "function", "function": {"name": name, "description": description, "parameters": parameters}}
 
@@ -69,22 +76,22 @@ _TRIP_ARGUMENTS = {"days": 3, "direct": True, "stops": ["Malmö"], "guest": {"na
 _TRIP_CALL = {"id": "call00003", "type": "function", "function": {"name": "plan_trip", "arguments": _TRIP_ARGUMENTS}}
 
 
-def _both_ways(name: str, messages: list[Message], **inputs: Any) -> list[Chat]:
+def _both_ways(name: str, messages: list[Json], **inputs: Any) -> list[SampleChat]:
     """A conversation as it is trained on, and as the prompt for its last reply."""
-    return [Chat(name, messages, **inputs), Chat(f"{name}, as a prompt", messages[:-1], True, **inputs)]
+    return [SampleChat(name, messages, **inputs), SampleChat(f"{name}, as a prompt", messages[:-1], True, **inputs)]
 
 
 FIXED_CHATS = [
     *_both_ways("two turns", TWO_TURNS),
     *_both_ways("two turns with a system message", [SYSTEM, *TWO_TURNS]),
-    Chat("tools, as a prompt", [WEATHER_QUESTION], True, TOOLS),
-    Chat("a tool call and its result", TOOL_USE, tools=TOOLS),
+    SampleChat("tools, as a prompt", [WEATHER_QUESTION], True, TOOLS),
+    SampleChat("a tool call and its result", TOOL_USE, tools=TOOLS),
 ]
 
 _PADDED = [say(message["role"], f" \n{message['content']}\r\n\n<&\"'> ") for message in [SYSTEM, *TWO_TURNS]]
 _IN_PARTS = [say(message["role"], [{"type": "text", "text": message["content"]}] * 2) for message in TWO_TURNS]
 _THINKING = say("assistant", "<think>\nThe seat of government decides.\n</think>\n\nParis.")
-_PICTURE = say("user", [{"type": "image"}, {"type": "text", "text": "Which city is this?"}])
+PICTURE = say("user", [{"type": "image"}, {"type": "text", "text": "Which city is this?"}])
 
 WIDER_CHATS = [
     *FIXED_CHATS,
@@ -92,27 +99,29 @@ WIDER_CHATS = [
     *_both_ways("one turn with a system message", [SYSTEM, QUESTION, ANSWER]),
     *_both_ways("six turns", TWO_TURNS * 3),
     *_both_ways("text with spaces around it", _PADDED[1:]),
-    Chat("a system message with spaces around it", [_PADDED[0], QUESTION], True),
-    Chat("a long message", [say("user", "Again. " * 1500)], True),
-    Chat("empty messages", [say("user", ""), say("assistant", "")]),
-    Chat("an empty system message", [say("system", ""), QUESTION], True),
-    Chat("a later system message", [QUESTION, ANSWER, SYSTEM, FOLLOW_UP], True),
-    Chat("two user messages in a row", [QUESTION, FOLLOW_UP], True),
-    Chat("a prompt after a reply", [QUESTION, ANSWER], True),
-    Chat("a last user message with no prompt", [QUESTION]),
-    Chat("content in parts", _IN_PARTS),
-    Chat("an image", [_PICTURE], True),
-    Chat("documents", [QUESTION], True, documents=DOCUMENTS),
+    SampleChat("a system message with spaces around it", [_PADDED[0], QUESTION], True),
+    SampleChat("a long message", [say("user", "Again. " * 1500)], True),
+    SampleChat("empty messages", [say("user", ""), say("assistant", "")]),
+    SampleChat("an empty system message", [say("system", ""), QUESTION], True),
+    SampleChat("a later system message", [QUESTION, ANSWER, SYSTEM, FOLLOW_UP], True),
+    SampleChat("two user messages in a row", [QUESTION, FOLLOW_UP], True),
+    SampleChat("a prompt after a reply", [QUESTION, ANSWER], True),
+    SampleChat("a last user message with no prompt", [QUESTION]),
+    SampleChat("content in parts", _IN_PARTS),
+    SampleChat("an image", [PICTURE], True),
+    SampleChat("documents", [QUESTION], True, documents=DOCUMENTS),
     *_both_ways("reasoning", [QUESTION, REASONED_ANSWER, FOLLOW_UP, REASONED_ANSWER]),
     *_both_ways("reasoning in the text", [QUESTION, _THINKING, FOLLOW_UP, _THINKING]),
     *_both_ways("tools with a system message", [SYSTEM, *TOOL_USE], tools=TOOLS),
-    Chat("text beside a tool call", [WEATHER_QUESTION, {**TOOL_CALL, "content": "Let me look."}], tools=TOOLS),
-    Chat("two tool calls", [WEATHER_QUESTION, TWO_TOOL_CALLS, TOOL_RESULT, SECOND_TOOL_RESULT], True, TOOLS),
-    Chat("typed arguments", [QUESTION, say("assistant", "", tool_calls=[_TRIP_CALL])], tools=[*TOOLS, _TRIP_TOOL]),
+    SampleChat("text beside a tool call", [WEATHER_QUESTION, {**TOOL_CALL, "content": "Let me look."}], tools=TOOLS),
+    SampleChat("two tool calls", [WEATHER_QUESTION, TWO_TOOL_CALLS, TOOL_RESULT, SECOND_TOOL_RESULT], True, TOOLS),
+    SampleChat(
+        "typed arguments", [QUESTION, say("assistant", "", tool_calls=[_TRIP_CALL])], tools=[*TOOLS, _TRIP_TOOL]
+    ),
 ]
 
 CHATS_FOR_SWITCHES = [
-    Chat("one turn, as a prompt", [QUESTION], True),
-    Chat("reasoning", [SYSTEM, QUESTION, REASONED_ANSWER, FOLLOW_UP, REASONED_ANSWER]),
-    Chat("a tool call and its result", TOOL_USE, tools=TOOLS),
+    SampleChat("one turn, as a prompt", [QUESTION], True),
+    SampleChat("reasoning", [SYSTEM, QUESTION, REASONED_ANSWER, FOLLOW_UP, REASONED_ANSWER]),
+    SampleChat("a tool call and its result", TOOL_USE, tools=TOOLS),
 ]

@@ -3,7 +3,7 @@ import json
 import pytest
 import yaml
 
-from tests.contract.samples import REWORDED, SOUND, VERSION_1, checkpoint, one_thread
+from tests.contract.samples import CHAT_FILE, REWORDED, SOUND, VERSION_1, checkpoint, one_thread
 from tests.storage.loopback_hub import hub
 
 __all__ = ["hub", "one_thread"]
@@ -65,7 +65,7 @@ def test_a_relative_folder_is_also_found_beside_the_contract(run_cli, tmp_path, 
 
 
 def test_a_newer_contract_is_unusable_input(run_cli, contract):
-    contract.write_bytes(contract.read_bytes().replace(b"format_version: 1", b"format_version: 9"))
+    contract.write_bytes(contract.read_bytes().replace(b"format_version: 2", b"format_version: 9"))
     status, output, errors = run_cli("verify", contract)
     assert (status, output) == (2, "")
     assert "model_contract.format_version is 9" in errors
@@ -99,3 +99,22 @@ def test_generate_runs_the_model(run_cli):
 def test_generate_needs_weights(run_cli, contract):
     status, _, errors = run_cli("verify", contract, "--generate")
     assert status == 2 and "causal language model" in errors
+
+
+@pytest.mark.parametrize("on_hub", [False, True])
+def test_a_subfolder_is_recorded_and_every_command_takes_one(run_cli, hub, tmp_path, on_hub):
+    checkpoint(tmp_path / "repo", SPACED)
+    checkpoint(tmp_path / "repo" / "inner", SOUND, ("<|turn|>", "<|done|>", "<|im_start|>", "<|im_end|>"))
+    hub.add("owner/model", tmp_path / "repo")
+    model, inner = "owner/model" if on_hub else tmp_path / "repo", ("--subfolder", "inner")
+    assert run_cli("contract", model, *inner, "-o", tmp_path / "contract.yaml")[0] == 0
+    assert run_cli("verify", tmp_path / "contract.yaml")[:2] == (0, f"{model} (inner): no differences\n")
+    assert run_cli("verify", tmp_path / "contract.yaml", model)[0] == 1
+    assert run_cli("verify", tmp_path / "contract.yaml", model, *inner)[0] == 0
+
+    (tmp_path / "sound.jinja").write_text(SOUND)
+    assert [run_cli("diff", model, tmp_path / "sound.jinja", *given)[0] for given in (inner, ())] == [0, 1]
+    assert run_cli("diff", "chatml", tmp_path / "sound.jinja", *inner)[0] == 2
+    assert [run_cli("check", "chatml", "--tokenizer", model, *given)[0] for given in (inner, ())] == [0, 1]
+    assert "--subfolder inner" in run_cli("detect", model, *inner)[1]
+    assert " <|done|>" not in json.loads(run_cli("inspect", model, CHAT_FILE, *inner, "--json")[1])["text"]

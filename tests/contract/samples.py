@@ -10,6 +10,8 @@ from tests.support import FIXTURES, SMOL
 
 GPT2 = "openai-community/gpt2"
 VERSION_1 = FIXTURES / "contract" / "version_1.yaml"
+VERSION_1_OWN_CHATS = FIXTURES / "contract" / "version_1_own_chats.yaml"
+VERSION_2 = FIXTURES / "contract" / "version_2.yaml"
 TYPED = FIXTURES / "contract" / "typed_by_hand.yaml"
 CHAT_FILE = FIXTURES / "contract" / "chat.json"
 
@@ -20,6 +22,13 @@ SOUND = "{% for m in messages %}" + TURN + "{% endfor %}" + CUE
 REWORDED = (
     "{% for turn in messages %}<|turn|>{{ turn['role'] }}\n{{ turn['content'] }}<|done|>\n{% endfor %}"
     "{# The cue. #}{% if add_generation_prompt %}<|turn|>assistant\n{% endif %}"
+)
+# It has tools, quotes their results, and ends a call with a marker of its own when `agent` is set.
+WAITING = (
+    "{% if tools %}{{ tools | tojson }}{% endif %}{% for m in messages %}{{ '<|turn|>' + m.role + '\\n' }}"
+    "{{ m.content | tojson if m.role == 'tool' else m.content }}{% for call in m.tool_calls %}"
+    "{{ call.function.name }}{{ call.function.arguments | tojson }}{% endfor %}"
+    "{{ '<|wait|>' if m.tool_calls and agent else '<|done|>' }}{% endfor %}" + CUE
 )
 
 

@@ -6,8 +6,8 @@ import pytest
 from tokenizers import normalizers
 
 from chat_templating import ChatTemplateError, Contract
+from chat_templating.analysis.template_comparison import REWORDED as REWORDED_NOTE
 from chat_templating.contract import ContractMismatchError, assert_contract
-from chat_templating.contract.behaviour import REWORDED as REWORDED_NOTE
 from chat_templating.formats import get_format
 from tests.contract.samples import MARKERS, REWORDED, SOUND, TYPED, VERSION_1, checkpoint, tokenizer, with_template
 from tests.support import SMOL, reference, wrapped

@@ -59,7 +59,7 @@ def test_files_as_editors_save_them(content, tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "complaint"),
     [
-        ("format_version: 1", "format_version: 2\n  new_key: 1", "model_contract.format_version is 2"),
+        ("format_version: 1", "format_version: 3\n  new_key: 1", "model_contract.format_version is 3"),
         ("format_version: 1", "format_version: one", "model_contract.format_version"),
         ("format_version: 1", "format_version: 0", "model_contract.format_version"),
         ("  roles:", "  role:", "model_contract.role is not a key"),

@@ -1,7 +1,7 @@
 import pytest
 
 from chat_templating import ChatTemplate, ChatTemplateError
-from chat_templating.contract import check
+from chat_templating.analysis import check
 from chat_templating.formats import FORMAT_NAMES
 from tests.contract.samples import CUE, MARKERS, SOUND, TURN, checkpoint, tokenizer, with_template
 from tests.storage.checkpoints import write, write_gguf

@@ -3,11 +3,11 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-from chat_templating.contract.report import counted
-from chat_templating.contract.subject import Subject
-from chat_templating.contract.visible import visible
+from chat_templating.analysis.model_format import ModelFormat
+from chat_templating.analysis.report import counted
+from chat_templating.analysis.visible import visible
 from chat_templating.storage.copies import DEFAULT
-from chat_templating.template.samples import Chat
+from chat_templating.template.samples import SampleChat
 
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
@@ -22,10 +22,10 @@ class Example:
     text: str | None
 
     @classmethod
-    def of(cls, subject: Subject, chat: Chat) -> "Example":
+    def of(cls, model_format: ModelFormat, chat: SampleChat) -> "Example":
         extras = {"tools": chat.tools, "documents": chat.documents, "add_generation_prompt": chat.add_generation_prompt}
         arguments = {"messages": chat.messages} | {name: value for name, value in extras.items() if value}
-        return cls(arguments, subject.text(chat, allow_dropped=True))
+        return cls(arguments, model_format.text(chat, allow_dropped=True))
 
     def call(self) -> str:
         messages = [_summary(message) for message in self.arguments["messages"]]

@@ -3,15 +3,19 @@
 import os
 import shlex
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from chat_templating.contract.generation import MIN_HEADER_LOG_PROBABILITY, header_log_probability
-from chat_templating.contract.loading import load_tokenizer
-from chat_templating.contract.origin import requested_revision
-from chat_templating.contract.subject import Subject
+from chat_templating.analysis.likelihood import MIN_HEADER_LOG_PROBABILITY, header_log_probability
+from chat_templating.analysis.model_format import ModelFormat
+from chat_templating.analysis.origin import origin_of
+from chat_templating.analysis.sources import NameOrTokenizer
 from chat_templating.conversation.generation import ModelRunner
 from chat_templating.formats import FORMAT_NAMES, Format, get_format
+from chat_templating.loading import load_tokenizer
 from chat_templating.storage.sources import FORMAT_PREFIX
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,7 @@ class Detection:
     used_weights: bool
     has_template: bool
     revision: str | None
+    subfolder: str | None = None
 
     @property
     def best(self) -> str | None:
@@ -57,6 +62,7 @@ class Detection:
         place = os.path.join(os.curdir, self.name) if self.name.startswith("-") else self.name
         words = ["chat-templating", "set" if is_folder else "push", place, template] + ["--pr"] * (not is_folder)
         words += ["--revision", self.revision] if self.revision else []
+        words += ["--subfolder", self.subfolder] if self.subfolder else []
         return shlex.join(words + ["--allow-missing-tokens"] * bool(self.ranking[0].tokens_missing))
 
     def to_dict(self) -> dict[str, Any]:
@@ -79,23 +85,30 @@ class Detection:
         return [*lines, f"Result: {self.best} fits. Nothing was changed. To store it, run:", f"  {self.command}"]
 
 
-def detect(tok: Any, model: Any = None) -> Detection:
+def detect(tok: NameOrTokenizer, model: "PreTrainedModel | None" = None) -> Detection:
     """Rank the built-in formats by the vocabulary and, with `model`, by how likely it finds each assistant header."""
-    subject = Subject.of(load_tokenizer(tok))
+    model_format = ModelFormat.of(load_tokenizer(tok))
     if model is not None:
         ModelRunner(model)  # Refuses what is no causal language model.
-    candidates = [_weigh(get_format(name), subject, model) for name in FORMAT_NAMES]
-    ranking, revision = sorted(candidates, key=_rank), requested_revision(subject.tokenizer)
-    return Detection(subject.name, ranking, model is not None, bool(subject.templates), revision)
+    candidates = [_weigh(get_format(name), model_format, model) for name in FORMAT_NAMES]
+    origin = origin_of(model_format.tokenizer)
+    return Detection(
+        model_format.name,
+        sorted(candidates, key=_rank),
+        used_weights=model is not None,
+        has_template=bool(model_format.templates),
+        revision=origin.branch if origin and origin.branch != "main" else None,
+        subfolder=origin.subfolder or None if origin else None,
+    )
 
 
-def _weigh(entry: Format, subject: Subject, model: Any) -> Candidate:
-    found = [token for token in entry.control_tokens if subject.is_one_token(token)]
+def _weigh(entry: Format, model_format: ModelFormat, model: "PreTrainedModel | None") -> Candidate:
+    found = [token for token in entry.control_tokens if model_format.is_one_token(token)]
     missing = [token for token in entry.control_tokens if token not in found]
     by_vocabulary = Candidate(entry.name, found, missing, None, bool(found) and not missing)
     if model is None:
         return by_vocabulary
-    score = header_log_probability(subject.with_template(entry.source), model)
+    score = header_log_probability(model_format.with_template(entry.source), model)
     return replace(
         by_vocabulary, header_log_probability=score, fits=score is not None and score >= MIN_HEADER_LOG_PROBABILITY
     )

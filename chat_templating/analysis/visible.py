@@ -12,6 +12,11 @@ def visible(text: str) -> str:
     return "".join(map(_show, text))
 
 
+def readable(text: str) -> str:
+    """As `visible`, for running text, whose spaces stay spaces."""
+    return " ".join(map(visible, text.split(" ")))
+
+
 def _show(character: str) -> str:
     if character in _WHITESPACE:
         return _WHITESPACE[character]

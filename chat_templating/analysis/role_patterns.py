@@ -2,7 +2,7 @@
 
 import re
 
-from chat_templating.contract.subject import Subject
+from chat_templating.analysis.model_format import ModelFormat
 from chat_templating.template.markers import common_start
 from chat_templating.template.profile.probes import ANSWER, FOLLOW_UP, QUESTION, SYSTEM, TEXT, after
 from chat_templating.template.samples import say
@@ -15,10 +15,10 @@ _TURNS = [say("user", QUESTION), say("assistant", ANSWER), say("user", FOLLOW_UP
 
 
 class RolePatterns:
-    def __init__(self, subject: Subject) -> None:
-        self._subject, self._turn_format = subject, subject.turn_format
-        self._history = subject.probe(*_TURNS)
-        self._opening = subject.probe(say("system", SYSTEM), _TURNS[0])
+    def __init__(self, model_format: ModelFormat) -> None:
+        self._model_format, self._turn_format = model_format, model_format.turn_format
+        self._history = model_format.probe(*_TURNS)
+        self._opening = model_format.probe(say("system", SYSTEM), _TURNS[0])
         # The template's own text between a question and its answer, and between an answer and the next question.
         self.before_answer = after(self._history, QUESTION, ANSWER)
         self.before_question = after(self._history, ANSWER, FOLLOW_UP)
@@ -49,7 +49,7 @@ class RolePatterns:
 
     def _split_before_answer(self) -> tuple[str, str]:
         gap = self.before_answer
-        cut = self._shared(gap, after(self._subject.probe(_TURNS[0]), QUESTION))
+        cut = self._shared(gap, after(self._model_format.probe(_TURNS[0]), QUESTION))
         if self._turn_format.generation_prompt and self._turn_format.header and self._turn_format.header in gap:
             cut = min(cut, gap.rindex(self._turn_format.header))
         return gap[:cut], gap[cut:]
@@ -68,7 +68,7 @@ class RolePatterns:
         before, _, rest = self._opening.partition(SYSTEM)
         behind = rest.partition(QUESTION)[0]
         # What opens every chat belongs to no role.
-        bos = self._subject.special_tokens.get("bos_token", "")
+        bos = self._model_format.special_tokens.get("bos_token", "")
         start = "" if self.user_start.startswith(bos) else bos
         if behind.endswith(self.user_start):
             return before.removeprefix(start) + CONTENT + behind.removesuffix(self.user_start)

@@ -3,8 +3,6 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from chat_templating.errors import ChatTemplateError
-
 
 @dataclass
 class Difference:
@@ -55,12 +53,6 @@ class Report:
         lines = [line for difference in self.differences for line in difference.lines(self.labels)]
         lines += [f"note: {note}" for note in self.notes]
         return "\n  ".join([f"{self.name}: {verdict}", *lines])
-
-
-class ContractMismatchError(ChatTemplateError):
-    """A tokenizer or a model breaks the contract. `report` holds each difference."""
-
-    report: Report
 
 
 def counted(count: int, noun: str) -> str:

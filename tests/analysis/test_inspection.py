@@ -9,8 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from chat_templating import ChatTemplateError
-from chat_templating.contract import inspect, inspection
-from chat_templating.contract.visible import visible
+from chat_templating.analysis import inspect, inspect_row
+from chat_templating.analysis.inspection import inspecting
+from chat_templating.analysis.visible import visible
 from chat_templating.formats import get_format
 from chat_templating.template.samples import TOOL_USE, TOOLS
 from tests.contract.samples import SOUND, tokenizer, with_template
@@ -128,6 +129,23 @@ def test_dropped_input_and_huge_chats_are_refused(tmp_path, monkeypatch):
     with pytest.raises(ChatTemplateError, match=r"messages\[0\]\.content"):
         inspect(tok, CHAT)
     assert {token.message for token in inspect(tok, CHAT, allow_dropped=True).tokens} == {None, 1}
-    monkeypatch.setattr(inspection, "MAX_TOKENS", 10)
+    monkeypatch.setattr(inspecting, "MAX_TOKENS", 10)
     with pytest.raises(ChatTemplateError, match="at most 10"):
         inspect(wrapped(), CHAT)
+
+
+def test_a_finished_row_is_shown_as_it_is_stored():
+    row = wrapped().apply_chat_template(CHAT, return_labels=True)
+    shown, whole = inspect_row(wrapped(), row["input_ids"], row["labels"], "row 3"), inspect(wrapped(), CHAT)
+    assert [(t.id, t.control, t.learned, t.part) for t in shown.tokens] == [
+        (t.id, t.control, t.learned, t.part) for t in whole.tokens
+    ]
+    assert "assistant↵\n⟦Yes  👍<|im_end|>⟧↵\n" in shown.runs()
+    assert "template" not in shown.table() and "row 3" in shown.to_html()
+    with pytest.raises(ChatTemplateError, match="2 ids and 1 labels"):
+        inspect_row(wrapped(), [1, 2], [1])
+
+
+def test_a_rows_text_cannot_pass_for_its_marks_or_move_the_cursor():
+    ids = wrapped().encode("⟦a⟧\x1b[2J")
+    assert inspect_row(wrapped(), ids, [-100] * len(ids)).runs().startswith("\\u27e6a\\u27e7\\x1b[2J\n")

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from chat_templating.contract.report import Difference
-from chat_templating.contract.spelling import spell
-from chat_templating.contract.subject import Subject
-from chat_templating.contract.visible import visible
+from chat_templating.analysis.model_format import ModelFormat
+from chat_templating.analysis.report import Difference
+from chat_templating.analysis.spelling import spell
+from chat_templating.analysis.visible import visible
 from chat_templating.conversation.sequences import common_length
 from chat_templating.template.markers import Units
 
@@ -15,23 +15,23 @@ _REFUSED = "(refused, or part of it left out)"
 
 
 @dataclass(frozen=True)
-class Sample:
+class RenderedChat:
     """`text` is None where the template refuses. `control_tokens` are given where the ids are a contract's."""
 
-    subject: Subject
+    model_format: ModelFormat
     text: str | None
     ids: list[int] | None = None
     control_tokens: dict[str, int] | None = None
 
     def controls(self) -> dict[str, int]:
         if self.control_tokens is None:
-            return self.subject.control_tokens_in([self.text or ""])
+            return self.model_format.control_tokens_in([self.text or ""])
         return {token: token_id for token, token_id in self.control_tokens.items() if token in (self.text or "")}
 
     def around(self, position: int) -> str:
         """The token at `position` in brackets with its id, between its neighbours."""
         ids = (self.ids or [])[max(position - _CONTEXT, 0) : position + _CONTEXT + 1]
-        texts = spell(self.subject.tokenizer, ids)
+        texts = spell(self.model_format.tokenizer, ids)
         if self.control_tokens is not None:
             # The vocabulary of a contract's ids is gone, and today's may spell them as something else.
             texts = {
@@ -43,7 +43,7 @@ class Sample:
         return _bracketed([texts[i] for i in ids], at, f" #{ids[at]}" if at < len(ids) else "")
 
 
-def compare_samples(key: str, pairs: Iterable[tuple[str, Sample, Sample]]) -> list[Difference]:
+def compare_rendered(key: str, pairs: Iterable[tuple[str, RenderedChat, RenderedChat]]) -> list[Difference]:
     """One difference for all the conversations that part ways at the same token for the same reason."""
     alike: dict[tuple[str, ...], Difference] = {}
     for name, expected, found in pairs:
@@ -54,7 +54,7 @@ def compare_samples(key: str, pairs: Iterable[tuple[str, Sample, Sample]]) -> li
     return list(alike.values())
 
 
-def _describe(key: str, expected: Sample, found: Sample) -> Difference:
+def _describe(key: str, expected: RenderedChat, found: RenderedChat) -> Difference:
     if expected.text is None or found.text is None:
         shown = [_REFUSED if side.text is None else "(rendered)" for side in (expected, found)]
         return Difference(key, shown[0], shown[1], "Only one of the two templates accepts this conversation.")
@@ -79,21 +79,21 @@ def _bracketed(texts: list[str], at: int, suffix: str = "") -> str:
     return f"{visible(''.join(texts[:at]))}⟦{token}⟧{visible(''.join(texts[at + 1 :]))}"
 
 
-def _text_cause(expected: Sample, found: Sample) -> str:
+def _text_cause(expected: RenderedChat, found: RenderedChat) -> str:
     before, now = expected.text or "", found.text or ""
     for name in ("eos", "bos"):
-        old, new = (side.subject.special_tokens.get(f"{name}_token") or "" for side in (expected, found))
+        old, new = (side.model_format.special_tokens.get(f"{name}_token") or "" for side in (expected, found))
         swapped = (before.replace(old, new), now) if old else (before, now.replace(new, ""))
         if common_length(*swapped) > common_length(before, now) or swapped[0] == swapped[1]:
             return f"Another {name.upper()} token: {new or 'none'} instead of {old or 'none'}."
     if "".join(before.split()) == "".join(now.split()):
         return "The template writes other whitespace."
-    if expected.subject.templates == found.subject.templates:
+    if expected.model_format.templates == found.model_format.templates:
         return "The same template gives other text: another special token or library version, or an edited contract."
     return "The template writes other text."
 
 
-def _id_cause(expected: Sample, found: Sample) -> str:
+def _id_cause(expected: RenderedChat, found: RenderedChat) -> str:
     before, now = expected.controls(), found.controls()
     if gained := [token for token in now if token not in before]:
         return f"The text is the same, but a marker became a single token: {', '.join(gained)}."

@@ -1,13 +1,16 @@
 """The text that each token stands for."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING
 
-from chat_templating.conversation.sequences import decoded
 from chat_templating.encoding.registry import encoder_for
+from chat_templating.replies.ids import decoded
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
 
 
-def spell(tokenizer: Any, ids: Iterable[int]) -> dict[int, str]:
+def spell(tokenizer: "PreTrainedTokenizerBase", ids: Iterable[int]) -> dict[int, str]:
     """By id. Part of a character comes as U+FFFD, and an id that is not in the vocabulary as ""."""
     encoder = encoder_for(tokenizer)
     # Decoders strip the space before a text's first token, so each is decoded after another one.

@@ -1,0 +1,90 @@
+"""Running a chat, or reading a finished row, for `Inspection` to show."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from chat_templating.analysis.inspection.result import Inspection
+from chat_templating.analysis.inspection.tokens import tokens_of_rendering, tokens_of_row
+from chat_templating.analysis.model_format import ModelFormat
+from chat_templating.analysis.sources import NameOrTokenizer
+from chat_templating.encoding import codec_for, options_for
+from chat_templating.encoding.alignment import encode_with_ranges
+from chat_templating.errors import ChatTemplateError
+from chat_templating.loading import load_tokenizer
+from chat_templating.messages import assistant_spoke_last, open_request
+from chat_templating.replies.ids import decoded
+from chat_templating.template.masks import check_train_on
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
+
+# A page of this many tokens has about 30 MB.
+MAX_TOKENS = 250_000
+_NOT_LEARNED = -100
+
+
+def inspect(
+    tok: NameOrTokenizer,
+    messages: object,
+    tools: Any = None,
+    documents: Any = None,
+    *,
+    chat_template: str | None = None,
+    add_generation_prompt: bool | None = None,
+    continue_final_message: bool | str = False,
+    train_on: str = "assistant",
+    allow_dropped: bool | None = None,
+    sanitize_control_tokens: bool | None = None,
+    rearrange: bool | None = None,
+    keep_history: bool = False,
+    chat_template_kwargs: dict[str, Any] | None = None,
+    now: datetime | None = None,
+    **variables: Any,
+) -> Inspection:
+    """The ids and mask that `apply_chat_template` gives. The generation prompt is added unless a reply comes last.
+
+    `messages` is a conversation in any dialect, or a whole request. Options that are None are the tokenizer's own.
+    """
+    tok = load_tokenizer(tok)
+    name = ModelFormat.of(tok).name
+    check_train_on(train_on)
+    request = open_request(messages)
+    if add_generation_prompt is None:
+        add_generation_prompt = not continue_final_message and not assistant_spoke_last(request)
+    codec = codec_for(tok, chat_template, tools)
+    options = options_for(
+        tok,
+        add_generation_prompt=add_generation_prompt,
+        continue_final_message=continue_final_message,
+        allow_dropped=allow_dropped,
+        sanitize_control_tokens=sanitize_control_tokens,
+        rearrange=rearrange,
+        keep_history=keep_history,
+        now=now,
+    )
+    renderer = codec.renderer(options, (chat_template_kwargs or {}) | variables, tools, documents)
+    rendering = renderer.trace(request.items, with_extras=True)
+    ids, ranges = encode_with_ranges(codec.encoder, rendering.text, renderer.learned(rendering, train_on))
+    _check_length(ids)
+    learned = {position for start, end in ranges for position in range(start, end)}
+    return Inspection(name, rendering.text, list(tokens_of_rendering(tok, codec, rendering, ids, learned)))
+
+
+def inspect_row(
+    tok: "PreTrainedTokenizerBase", input_ids: Sequence[int], labels: Sequence[int], name: str | None = None
+) -> Inspection:
+    """A finished training row, exactly as it is stored. A label of -100 means that its token is not learned."""
+    model_format, ids = ModelFormat.of(tok, name), [int(token_id) for token_id in input_ids]
+    if len(ids) != len(labels):
+        raise ChatTemplateError(f"The row has {len(ids):,} ids and {len(labels):,} labels. It needs one of each.")
+    _check_length(ids)
+    text = decoded(tok, ids)
+    control_ids = {*model_format.control_tokens_in([text]).values(), *tok.all_special_ids}
+    learned = {position for position, label in enumerate(labels) if label != _NOT_LEARNED}
+    return Inspection(model_format.name, text, list(tokens_of_row(tok, ids, control_ids, learned)), has_sources=False)
+
+
+def _check_length(ids: list[int]) -> None:
+    if len(ids) > MAX_TOKENS:
+        raise ChatTemplateError(f"This chat has {len(ids):,} tokens, and inspect shows at most {MAX_TOKENS:,}.")
