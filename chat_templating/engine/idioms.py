@@ -1,6 +1,7 @@
 """What templates do so often that the compiler calls it directly, and not by the general way of `calls.py`."""
 
 from collections.abc import Iterator
+from operator import countOf
 from typing import Any
 
 from jinja2.sandbox import MAX_RANGE, safe_range
@@ -73,6 +74,10 @@ def select_equal(run: Run, items: list[Any], key: str, wanted: str) -> Iterator[
         run.tick()
         if SANDBOX.getitem(item, key) == wanted:
             yield item
+
+
+def are_mappings(items: Any) -> bool:
+    return type(items) is list and countOf(map(type, items), dict) == len(items)
 
 
 def call_range(run: Run, function: Any, args: tuple[Any, ...]) -> Any:

@@ -48,7 +48,7 @@ _RUNTIME: dict[str, Any] = {
             ),
             *(calls.apply_filter, calls.apply_test, calls.call, calls.recased, calls.replace, calls.write_call),
             *(idioms.call_range, idioms.dictsort, idioms.keep_identity, idioms.select_equal),
-            *(idioms.spell_boolean, idioms.tojson, idioms.without_brackets),
+            *(idioms.are_mappings, idioms.spell_boolean, idioms.tojson, idioms.without_brackets),
             *(objects.Macro, objects.Namespace, objects.namespace, TemplateRuntimeError),
             *(objects.attributes_of, objects.check_attribute_name),
             *(operators.add, operators.concat, operators.modulo, operators.multiply, operators.power),

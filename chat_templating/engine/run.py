@@ -111,10 +111,10 @@ class Run:
 
     def mark_generated(self, mark: int) -> None:
         pieces = self.out[mark:]
-        self.allow(sum(map(len, pieces)))
         self._generation_blocks += 1
-        self.out[mark:] = [as_generated(pieces, self._generation_blocks)]
-        self.derivations.append((self.out[mark], pieces))
+        text = as_generated(self.concatenate(pieces), pieces, self._generation_blocks)
+        self.out[mark:] = (text,)
+        self.derivations.append((text, pieces))
 
     def stretches(self) -> list[Stretch]:
         """Where each part of `text` came from. Only for a run that was tracing."""

@@ -193,5 +193,10 @@ def replace(text: str, old: str, new: str, count: int = -1) -> str:
     return join([part for piece in pieces for part in (new, piece)][1:])
 
 
-def as_generated(pieces: Sequence[str], block: int) -> str:
-    return with_stretches("".join(pieces), [(*stretch[:4], block) for stretch in stretches_of(pieces)])
+def as_generated(text: str, pieces: Sequence[str], block: int) -> Traced:
+    """`text`, which `pieces` make together, as what a `{% generation %}` block wrote."""
+    result = Traced(text)
+    result._stretches = stretches = []
+    for length, origin, first, last, _ in stretches_of(pieces):
+        stretches.append((length, origin, first, last, block))
+    return result

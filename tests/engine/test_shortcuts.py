@@ -8,7 +8,7 @@ from jinja2 import nodes
 
 from chat_templating import ChatTemplateError
 from chat_templating.engine import Program, frozen, to_json, traced
-from chat_templating.engine.analysis.loops import idling_flag
+from chat_templating.engine.analysis.loops import idling_flag, only_sets_a_flag
 from chat_templating.engine.analysis.macros import direct_macros
 from chat_templating.engine.analysis.namespaces import local_namespaces
 from chat_templating.engine.carry import carry, carry_json
@@ -97,6 +97,21 @@ def test_loops_that_end_once_idle():
         )
 
     assert_shortcut_is_exact(source, lambda tree: idling_flag(tree.find(nodes.For)), count=400)
+
+
+def test_loops_that_end_with_their_first_match():
+    items = ["ms", "ms[::-1]", "ms + [1]", "ms + [missing]", "ms|select", "[d] + ms", "xs"]
+    tests = ["m.role == 'user'", "'extra' not in m", "m['extra'] != none", "not m.deep", "m.deep.k", "loop.last"]
+    work = ["{% set p.found = true %}"] * 4 + ["{% set p.found = m.role %}", "{% set p.found = 1 %}{{ m }}"]
+
+    def source(pick):
+        test = pick([pick(tests), f"{pick(tests)} {pick(['and', 'or'])} {pick(tests)}"])
+        return (
+            f"{{% set p = namespace(found=false) %}}{{% for m in {pick(items)} %}}{{% if {test} %}}{pick(work)}"
+            f"{pick(['', '', '', '{% else %}{% set p.found = 0 %}'])}{{% endif %}}{{% endfor %}}{{{{ p.found }}}}"
+        )
+
+    assert_shortcut_is_exact(source, lambda tree: only_sets_a_flag(tree.find(nodes.For)))
 
 
 def test_a_search_for_each_item_takes_linear_time():

@@ -76,6 +76,42 @@ def idling_flag(loop: nodes.For) -> Flag | None:
     return None
 
 
+def only_sets_a_flag(loop: nodes.For) -> bool:
+    """Whether this is `{% for m in ... %}{% if m.role == 'user' %}{% set ns.found = true %}{% endif %}{% endfor %}`.
+
+    Setting the flag a second time changes nothing, so over mappings such a loop may end with its first match.
+    """
+    match loop:
+        case nodes.For(
+            target=nodes.Name(name=item),
+            test=None,
+            else_=[],
+            recursive=False,
+            body=[
+                nodes.If(test=test, elif_=[], else_=[], body=[nodes.Assign(target=nodes.NSRef(), node=nodes.Const())])
+            ],
+        ):
+            return _cannot_fail_on_a_mapping(test, item)
+    return False
+
+
+def _cannot_fail_on_a_mapping(test: nodes.Node, item: str) -> bool:
+    match test:
+        case nodes.And() | nodes.Or():
+            return all(_cannot_fail_on_a_mapping(operand, item) for operand in chain(test))
+        case (
+            nodes.Not(node=operand)
+            | nodes.Compare(expr=operand, ops=[nodes.Operand(op="eq" | "ne", expr=nodes.Const())])
+        ):
+            return _cannot_fail_on_a_mapping(operand, item)
+        case nodes.Compare(expr=nodes.Const(), ops=[nodes.Operand(op="in" | "notin", expr=owner)]):
+            return is_name(owner, item)
+        case nodes.Getattr(node=owner) | nodes.Getitem(node=owner):
+            key = constant_key(test)
+            return is_name(owner, item) and key is not None and not key.startswith("_")
+    return False
+
+
 def _is_count(node: nodes.Node, changing: set[str]) -> bool:
     """Whether this is a sum such as `items|length - loop.index`, which cannot fail if it worked in one pass."""
     if isinstance(node, (nodes.Add, nodes.Sub)):

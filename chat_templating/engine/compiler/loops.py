@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from jinja2 import TemplateAssertionError, Undefined, nodes
 
-from chat_templating.engine.analysis.loops import Flag, idling_flag, keys_read, loop_uses
+from chat_templating.engine.analysis.loops import idling_flag, keys_read, loop_uses, only_sets_a_flag
 from chat_templating.engine.analysis.tree import walk
 from chat_templating.engine.compiler.expressions import LOOP_ATTRIBUTES, is_plain_key
 from chat_templating.engine.compiler.statements import StatementCompiler
@@ -75,10 +75,7 @@ class LoopCompiler(StatementCompiler):
         with self.writer.block(header), self.expressions.skippable():
             self._start_timed(inner)
             self._read_ahead(node, target)
-            if flag := idling_flag(node):
-                self.compile(node.body[:-1], inner)
-                self._end_when_idle(flag, items)
-            self.compile(node.body[-1:] if flag else node.body, inner)
+            self._loop_body(node, inner, items)
             self.expressions.loop_items.pop(target, None)
             if unfinished:
                 # As in jinja2, `else` also runs when no pass reaches the end of the body.
@@ -88,10 +85,21 @@ class LoopCompiler(StatementCompiler):
             with self.writer.block(f"if {unfinished}"), self.expressions.skippable():
                 self._scoped(node.else_, scope.inner(node, for_branch="else"))
 
-    def _end_when_idle(self, flag: Flag, items: str) -> None:
-        if local := self.expressions.namespace_local(flag.attribute):
+    def _loop_body(self, node: nodes.For, scope: Scope, items: str) -> None:
+        """With a `break` where the passes that are left would do nothing."""
+        flag = idling_flag(node)
+        if flag and (local := self.expressions.namespace_local(flag.attribute)):
+            self.compile(node.body[:-1], scope)
             # Other items may be made on demand, and making them can fail or use them up.
             self.writer.line(f"if {'' if flag.idle_when else 'not '}{local} and type({items}) in (list, range): break")
+            self.compile(node.body[-1:], scope)
+        elif only_sets_a_flag(node) and isinstance(branch := node.body[0], nodes.If):
+            self.writer.template_line = branch.lineno
+            with self.writer.block(f"if {self.expressions.source(branch.test, scope, lenient=True)}"):
+                self.compile(branch.body, scope)
+                self.writer.line(f"if are_mappings({items}): break")
+        else:
+            self.compile(node.body, scope)
 
     def _read_ahead(self, node: nodes.For, item: str) -> None:
         """Look up once the keys of the loop's item that the body reads often."""
