@@ -27,7 +27,7 @@ def finish(draft: Draft, keeps: Collection[str]) -> list[Message]:
         path = message.content_path or f"{message.path}.content"
         if type(content) is not list:
             content = _as_list_or_value(content, draft, path)
-        if isinstance(content, (list, tuple)) and _are_parts(content, draft):
+        if isinstance(content, (list, tuple)) and (draft.always_parts or _are_parts(content, message.role)):
             messages = _read_parts(draft, content, path, keeps)
         else:
             message.content = content if type(content) is str else _as_data(content, path)
@@ -47,8 +47,8 @@ def _as_list_or_value(content: Any, draft: Draft, path: str) -> Any:
     return plain(content, path)
 
 
-def _are_parts(content: Sequence[Any], draft: Draft) -> bool:
-    return draft.always_parts or draft.message.role != "tool" or (bool(content) and all(map(is_part, content)))
+def _are_parts(content: Sequence[Any], role: str) -> bool:
+    return role != "tool" or (bool(content) and all(map(is_part, content)))
 
 
 def _as_data(value: Any, path: str) -> Data:
@@ -65,13 +65,13 @@ def _read_parts(draft: Draft, given: Sequence[Any], path: str, keeps: Collection
     for index, item in enumerate(given):
         part_path = f"{path}[{index}]"
         piece = read_part(item, part_path, keeps)
-        if type(piece) is Part:
+        if isinstance(piece, Part):
             parts.append(piece)
-        elif type(piece) is Draft:
+        elif isinstance(piece, Draft):
             if message.role not in ("user", "tool"):
                 raise ChatTemplateError(f"{part_path} is a tool's result, which a {message.role} message cannot hold.")
             results += finish(piece, keeps)
-        elif type(piece) is Reasoning:
+        elif isinstance(piece, Reasoning):
             if message.role != "assistant":
                 parts.append(other_part(_type_of(item) or "thinking", keys_of(item) or {}, part_path))
             elif piece.text != listed_reasoning:
@@ -80,7 +80,6 @@ def _read_parts(draft: Draft, given: Sequence[Any], path: str, keeps: Collection
             if message.role != "assistant":
                 raise ChatTemplateError(f"{part_path} is a tool call, which only an assistant message can hold.")
             for call in piece if isinstance(piece, list) else [piece]:
-                assert isinstance(call, Call)
                 if not listed_calls or not _repeats(call, message.calls[:listed_calls]):
                     message.calls.append(call)
     if not parts:

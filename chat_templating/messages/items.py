@@ -49,6 +49,8 @@ def read_item(item: Any, path: str, keeps: Collection[str], roles: Mapping[str, 
             return langchain.read_message(keys, path, keeps)
         if kind in responses.ITEMS and (has_no_role or "call_id" in keys):
             return responses.ITEMS[kind](keys, path, keeps)
+        if kind == "additional_tools":
+            raise ChatTemplateError(f"{path} adds tools midway, which a template cannot. Move them to `tools`.")
         if has_no_role:
             raise ChatTemplateError(
                 f"{path}.role is missing, and an item of type {kind!r} has no form in a chat template. "

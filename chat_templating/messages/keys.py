@@ -29,6 +29,7 @@ NO_CONTENT = frozenset(
 )
 # Each trainer's way to say how much of a message or a part is learned.
 WEIGHT_KEYS = frozenset({"weight", "loss", "loss_weight", "train", "kto_tag"})
+_to_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def all_keys_of(value: Any) -> Mapping[str, Any] | None:
@@ -55,7 +56,7 @@ def keys_of(value: Any) -> Json | None:
                 break
         else:
             return value
-    elif (value := all_keys_of(value)) is None:
+    elif type(value) is str or (value := all_keys_of(value)) is None:
         return None
     return {key: item for key, item in value.items() if item is not None}
 
@@ -120,4 +121,7 @@ def held_elsewhere(path: str) -> ChatTemplateError:
 
 def json_text(value: object, path: str) -> str:
     """A tool's data, as an OpenAI client would send it."""
-    return json.dumps(plain(value, path), ensure_ascii=False)
+    try:
+        return _to_json(value)
+    except (TypeError, ValueError, RecursionError):
+        return _to_json(plain(value, path))

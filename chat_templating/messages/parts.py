@@ -5,7 +5,7 @@ from typing import Any
 
 from chat_templating.errors import ChatTemplateError
 from chat_templating.messages.dialects import anthropic, bedrock, gemini, openai_chat, responses
-from chat_templating.messages.keys import keys_of
+from chat_templating.messages.keys import keys_of, object_at
 from chat_templating.messages.media import MEDIA_TYPES, medium_of, read_media
 from chat_templating.messages.model import Call, Json, Part
 from chat_templating.messages.pieces import Piece, other_part
@@ -22,6 +22,7 @@ _READERS: dict[str, Callable[[Json, str, Collection[str]], Piece | list[Call]]] 
     # LangChain keeps the items of the Responses API as parts.
     **responses.ITEMS,
 }
+_READERS_BY_KEY = gemini.READERS | bedrock.READERS
 # A tool may also return a list or an object as data. Only these types say that it is content.
 _CONTENT_TYPES = (*_TEXT_TYPES, *MEDIA_TYPES, "file", "input_file", "tool_result")
 
@@ -33,20 +34,19 @@ def is_part(value: Any) -> bool:
 
 def is_openai_text(parts: Sequence[Any]) -> bool:
     """Whether this is one text part just as OpenAI Chat writes it, which a template may tell from a string."""
-    if len(parts) != 1 or not isinstance(parts[0], dict):
+    if len(parts) != 1 or not isinstance(parts[0], dict) or "type" not in parts[0]:
         return False
     keys = keys_of(parts[0]) or {}
-    return len(keys) == 2 and keys.get("type") == "text"
+    return len(keys) == 2 and keys.get("type") == "text" and "citations" not in parts[0]
 
 
 def read_part(given: Any, path: str, keeps: Collection[str]) -> Piece | list[Call]:
-    if type(given) is not dict:
-        if isinstance(given, str):
-            return Part("text", path, str.__str__(given))
-        if isinstance(given, Part):
-            return given
+    if type(given) is Part:
+        return given
     keys = keys_of(given)
     if not keys:
+        if isinstance(given, str):
+            return Part("text", path, str.__str__(given))
         raise _no_part(path)
     kind = keys.get("type")
     if kind is None:
@@ -62,10 +62,15 @@ def read_part(given: Any, path: str, keeps: Collection[str]) -> Piece | list[Cal
 
 
 def _read_untyped(keys: Json, path: str, keeps: Collection[str]) -> Piece:
-    if len(keys) == 1 and type(text := keys.get("text")) is str:
-        return Part("text", path, text)
+    if len(keys) == 1:
+        [(key, value)] = keys.items()
+        if key == "text" and type(value) is str:
+            return Part("text", path, value)
+        if (reader := _READERS_BY_KEY.get(key)) is not None:
+            inner_path = f"{path}.{key}"
+            return reader(object_at(value, inner_path), path, inner_path)
     if not gemini.PART_KEYS.isdisjoint(keys):
-        return gemini.read_part(keys, path, keeps)
+        return gemini.read_part(keys, path)
     if (kind := bedrock.kind_of(keys)) is not None:
         return bedrock.read_part(keys, kind, path)
     if (kind := next((kind for kind in MEDIA_TYPES if kind in keys), None)) is not None:

@@ -68,7 +68,12 @@ class _Reader:
         return messages
 
     def _add_draft(self, draft: Draft, index: int) -> None:
-        is_calls = draft.message.role in CALL_ROLES and draft.message.role not in self._keeps
+        message = draft.message
+        is_calls = message.role in CALL_ROLES and message.role not in self._keeps
+        if type(draft.content) is str and not (is_calls or message.calls or draft.failed or self._open_turn):
+            message.content, message.index = draft.content, index
+            self._messages.append(message)
+            return
         if is_calls:
             sharegpt.as_calls(draft, self._keeps)
         for message in finish(draft, self._keeps):
@@ -121,7 +126,10 @@ class _Reader:
             return
         if type(arguments) is dict:
             for name, value in arguments.items():
-                if type(value) not in _SIMPLE_VALUES or type(name) is not str:
+                if type(name) is not str or not (
+                    type(value) in _SIMPLE_VALUES
+                    or (type(value) is list and _SIMPLE_VALUES.issuperset(map(type, value)))
+                ):
                     break
             else:
                 return

@@ -1,5 +1,6 @@
 """JSON Schema from what is written another way: Gemini's `Schema`, and pydantic's classes."""
 
+from functools import lru_cache
 from typing import Any
 
 from chat_templating.errors import ChatTemplateError
@@ -50,12 +51,19 @@ def from_gemini(given: Any, path: str, depth: int = 0) -> Any:
     return schema
 
 
-def from_class(model: Any, path: str) -> Json:
+def from_class(model: type, path: str) -> Json:
     """The name, description and parameters of the tool that a pydantic class describes."""
     try:
-        schema = model.model_json_schema()
+        function: Json = plain(_described(model), path)
     except (TypeError, RuntimeError) as error:
         raise ChatTemplateError(f"{path}: {model.__name__} has no JSON schema. {error}") from None
+    return function
+
+
+# pydantic takes ten times as long as a whole call.
+@lru_cache(maxsize=256)
+def _described(model: Any) -> Json:
+    schema = model.model_json_schema()
     # A class that refers to itself stands among its own definitions.
     if "$ref" in schema:
         schema |= schema["$defs"][schema.pop("$ref").rpartition("/")[2]]

@@ -16,7 +16,7 @@ _RESULT_KEYS = frozenset({"toolUseId", "content", "status", "type"})
 def kind_of(keys: Json) -> str | None:
     """The key that makes this one of Bedrock's blocks, other than text."""
     for key, value in keys.items():
-        if key in _READERS or key == "json" or (key in ("image", "audio", "video") and "source" in _inner(value)):
+        if key in READERS or key == "json" or (key in ("image", "audio", "video") and "source" in _inner(value)):
             return key
     return None
 
@@ -32,7 +32,7 @@ def read_part(keys: Json, kind: str, path: str) -> Piece:
     if kind == "json":
         return Part("text", path, json_text(keys[kind], inner_path))
     inner = object_at(keys[kind], inner_path)
-    return _READERS[kind](inner, path, inner_path) if kind in _READERS else _read_media(kind, inner, path, inner_path)
+    return READERS[kind](inner, path, inner_path) if kind in READERS else _read_media(kind, inner, path, inner_path)
 
 
 def _read_call(keys: Json, path: str, inner_path: str) -> Piece:
@@ -88,7 +88,8 @@ def _read_media(medium: str, keys: Json, path: str, inner_path: str) -> Piece:
     return media_part(medium, text_at(location, "uri", f"{inner_path}.source.s3Location"), path)
 
 
-_READERS: dict[str, Callable[[Json, str, str], Piece]] = {
+# By the key of a block. Each takes what stands under it, the path of the block, and that of the key.
+READERS: dict[str, Callable[[Json, str, str], Piece]] = {
     "toolUse": _read_call,
     "toolResult": _read_result,
     "reasoningContent": _read_reasoning,

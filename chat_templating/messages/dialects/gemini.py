@@ -2,16 +2,16 @@
 
 import mimetypes
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import lru_cache
 from typing import Any
 
 from chat_templating.errors import ChatTemplateError
 from chat_templating.messages.dialects import openai_chat
-from chat_templating.messages.keys import NO_CONTENT, json_text, label_at, object_at, text_at, unread
+from chat_templating.messages.keys import NO_CONTENT, WEIGHT_KEYS, json_text, label_at, object_at, text_at, unread
 from chat_templating.messages.media import inline, part_by_mime_type
 from chat_templating.messages.model import Json, Message, Part
-from chat_templating.messages.pieces import Draft, Piece, Reasoning, new_call, other_part
+from chat_templating.messages.pieces import Draft, Piece, Reasoning, new_call, other_part, weight_of
 
 # A part has no type: one of these keys says what it is.
 PART_KEYS = frozenset(
@@ -22,7 +22,7 @@ PART_KEYS = frozenset(
     }
 )
 _ROLES = {"user": "user", "model": "assistant"}
-_TEXT_KEYS = frozenset({"text", "thought"})
+_TEXT_KEYS = frozenset({"text", "thought", "thought_signature", "thoughtSignature"})
 _CALL_KEYS = frozenset({"id", "name", "args"})
 _RESULT_KEYS = frozenset({"id", "name", "response", "parts"})
 
@@ -44,32 +44,21 @@ def read_message(keys: Json, path: str, keeps: Collection[str]) -> Draft:
     return draft
 
 
-def read_part(given: Json, path: str, keeps: Collection[str]) -> Piece:
-    if len(given) == 1:
-        [(key, value)] = given.items()
-        if (reader := _READERS.get(snake_case(key))) is not None:
-            inner_path = f"{path}.{key}"
-            return reader(object_at(value, inner_path), path, inner_path)
-    spelling = {snake_case(key): key for key in given}
-    keys = {key: given[as_given] for key, as_given in spelling.items()}
-    kind = next((key for key in _READERS if key in keys), None)
-    if kind is None:
-        return _read_text(keys, path, keeps)
-    # A stream leaves an empty text and the mark `thought` on other parts too.
-    _check(given, frozenset({kind, "thought"}), path)
-    inner_path = f"{path}.{spelling[kind]}"
-    return _READERS[kind](object_at(keys[kind], inner_path), path, inner_path)
-
-
-def _read_text(keys: Json, path: str, keeps: Collection[str]) -> Piece:
+def read_part(keys: Json, path: str) -> Piece:
+    for key, value in keys.items():
+        if key in READERS:
+            # A stream leaves the mark `thought` on other parts too.
+            _check(keys, frozenset({snake_case(key), "thought"}), path)
+            return READERS[key](object_at(value, f"{path}.{key}"), path, f"{path}.{key}")
     if "text" not in keys:
-        kind = next((key for key in keys if key not in NO_CONTENT and key != "thought"), None)
+        kind = next((key for key in map(snake_case, keys) if key not in NO_CONTENT and key != "thought"), None)
         return None if kind is None else other_part(kind, keys, path)
-    if not keys.get("thought"):
-        part = openai_chat.read_text({key: value for key, value in keys.items() if key != "thought"}, path, keeps)
-        return part if part.text else None
-    unread(keys, _TEXT_KEYS, path)
-    return Reasoning(text_at(keys, "text", path), f"{path}.text")
+    text = text_at(keys, "text", path)
+    if keys.get("thought"):
+        _check(keys, _TEXT_KEYS, path)
+        return Reasoning(text, f"{path}.text")
+    _check(keys, _TEXT_KEYS | WEIGHT_KEYS, path)
+    return Part("text", path, text, weight=weight_of(keys, path)) if text else None
 
 
 def _read_call(keys: Json, path: str, inner_path: str) -> Piece:
@@ -89,7 +78,7 @@ def _read_result(keys: Json, path: str, inner_path: str) -> Piece:
     parts: list[Any] = [Part("text", response_path, text)] if text else []
     for index, part in enumerate(keys["parts"]):
         part_path = f"{inner_path}.parts[{index}]"
-        parts.append(read_part(object_at(part, part_path), part_path, ()))
+        parts.append(read_part(object_at(part, part_path), part_path))
     return Draft(message, [part for part in parts if part is not None], always_parts=True)
 
 
@@ -112,9 +101,9 @@ def _check(keys: Json, read: frozenset[str], path: str) -> None:
         unread(keys, frozenset(key for key in keys if snake_case(key) in read or snake_case(key) in NO_CONTENT), path)
 
 
-_READERS = {
-    "function_call": _read_call,
-    "function_response": _read_result,
-    "inline_data": _read_media,
-    "file_data": _read_media,
+# By the key of a part. Each takes what stands under it, the path of the part, and that of the key.
+READERS: dict[str, Callable[[Json, str, str], Piece]] = {
+    **dict.fromkeys(("functionCall", "function_call"), _read_call),
+    **dict.fromkeys(("functionResponse", "function_response"), _read_result),
+    **dict.fromkeys(("inlineData", "inline_data", "fileData", "file_data"), _read_media),
 }

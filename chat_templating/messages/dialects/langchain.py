@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from chat_templating.messages.dialects import openai_chat, responses
 from chat_templating.messages.keys import is_empty, keys_of, label_at, object_at
-from chat_templating.messages.model import Json
+from chat_templating.messages.model import Call, Json
 from chat_templating.messages.pieces import Draft, Reasoning, new_call
 
 # A `chat` message names its role itself.
@@ -25,10 +25,9 @@ _NOT_LABELS = frozenset(
 
 
 def read_message(keys: Json, path: str, keeps: Collection[str]) -> Draft:
-    for wrapper in ("data", "kwargs"):
-        if wrapper in keys and "content" not in keys:
-            path = f"{path}.{wrapper}"
-            keys = {"type": keys["type"]} | object_at(keys[wrapper], path)
+    if "content" not in keys and (wrapper := "data" if "data" in keys else "kwargs") in keys:
+        path = f"{path}.{wrapper}"
+        keys = {"type": keys["type"]} | object_at(keys[wrapper], path)
     chat = {key: value for key, value in keys.items() if key not in _NOT_LABELS}
     if "role" not in chat:
         chat["role"] = ROLES.get(str(keys["type"]))
@@ -38,13 +37,17 @@ def read_message(keys: Json, path: str, keeps: Collection[str]) -> Draft:
     if reasoning is not None:
         message.reasoning, message.reasoning_path = reasoning.text, reasoning.path
     # Calls whose arguments did not parse. The model wrote them all the same, and a result may answer them.
-    for index, given in enumerate(keys.get("invalid_tool_calls", ())):
-        call_path = f"{path}.invalid_tool_calls[{index}]"
-        call = object_at(given, call_path)
-        message.calls.append(new_call(call.get("name"), call.get("args"), call_path, label_at(call, "id", call_path)))
+    if "invalid_tool_calls" in keys:
+        for index, call in enumerate(keys["invalid_tool_calls"]):
+            message.calls.append(_read_invalid_call(call, f"{path}.invalid_tool_calls[{index}]"))
     draft.failed = keys.get("status") == "error"
     draft.always_parts = message.role != "tool" or _is_text_parts(draft.content)
     return draft
+
+
+def _read_invalid_call(given: object, path: str) -> Call:
+    keys = object_at(given, path)
+    return new_call(keys.get("name"), keys.get("args"), path, label_at(keys, "id", path))
 
 
 def _is_text_parts(content: object) -> bool:

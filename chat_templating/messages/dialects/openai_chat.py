@@ -6,6 +6,7 @@ from typing import Any
 
 from chat_templating.errors import ChatTemplateError
 from chat_templating.messages.keys import (
+    NO_CONTENT,
     WEIGHT_KEYS,
     held_elsewhere,
     is_empty,
@@ -26,9 +27,11 @@ _CALL_TYPES = ("function", "tool_call", "tool_use", "function_call", "builtin_fu
 _NESTED_CALL_KEYS = frozenset({"type", "id", "tool_call_id", "call_id", "function", "custom"})
 _FUNCTION_KEYS = frozenset({"name", *ARGUMENT_KEYS})
 _FLAT_CALL_KEYS = _NESTED_CALL_KEYS | _FUNCTION_KEYS
-_TEXT_KEYS = frozenset({"type", "text", *WEIGHT_KEYS})
+_LANGCHAIN_CALL_KEYS = frozenset({"type", "id", "name", "args"})
+_BARE_TEXT_KEYS = NO_CONTENT | {"type", "text"}
 # Mistral says whether a block of reasoning is `closed`.
 _REASONING_KEYS = frozenset({"type", "closed"})
+_THINKING_KEYS = frozenset({"type", "thinking", "signature"})
 
 
 def read_message(keys: Json, given: Mapping[str, Any], path: str, keeps: Collection[str]) -> Draft:
@@ -53,7 +56,8 @@ def read_message(keys: Json, given: Mapping[str, Any], path: str, keeps: Collect
 
 
 def with_role(role: Any, path: str) -> Message:
-    role = plain(role)
+    if type(role) is not str:
+        role = plain(role)
     if type(role) is not str or not role.strip():
         raise ChatTemplateError(f"{path}.role is missing or not text. Use one of {', '.join(STANDARD_ROLES)}.")
     standard = standard_role(role)
@@ -62,7 +66,7 @@ def with_role(role: Any, path: str) -> Message:
 
 def _check_no_text_is_meant(message: Message, given: Mapping[str, Any], keeps: Collection[str]) -> None:
     labels = message.labels or {}
-    if message.reasoning is not None or any(key in keeps for key in labels):
+    if message.reasoning is not None or any(key in keeps for key in labels.keys() - {"type", "id"}):
         return
     if labels or message.role != "assistant":
         raise ChatTemplateError(f"{message.path}.content is missing. The message has: {', '.join(map(str, given))}.")
@@ -76,6 +80,8 @@ def _read_other_keys(draft: Draft, keys: Json, keeps: Collection[str]) -> None:
         message.weight = weight_of(keys, path)
         labels = {key: value for key, value in labels.items() if key not in WEIGHT_KEYS}
     _take_reasoning(message, labels, keeps)
+    if not labels:
+        return
     if "function_call" in labels and "function_call" not in keeps:
         calls = read_calls(labels.pop("function_call"), f"{path}.function_call", keeps)
         known = [(call.name, call.arguments) for call in message.calls]
@@ -148,6 +154,8 @@ def read_calls(value: Any, path: str, keeps: Collection[str]) -> list[Call]:
 def read_call(given: Any, path: str, keeps: Collection[str]) -> Call:
     """Nested under `function` or `custom`, or flat."""
     keys = keys_of(given) or {}
+    if keys.keys() == _LANGCHAIN_CALL_KEYS and keys["type"] == "tool_call":
+        return new_call(keys["name"], keys["args"], path, label_at(keys, "id", path))
     nesting = "custom" if "custom" in keys else "function"
     function = keys_of(keys[nesting]) if nesting in keys else None
     if function:
@@ -186,19 +194,21 @@ def _read_function(keys: Json, call_path: str, path: str) -> Call:
 
 def read_text(keys: Json, path: str, keeps: Collection[str]) -> Part:
     """Data sets also put the text under `value` or `content`, and a refusal has it under its own name."""
+    if _BARE_TEXT_KEYS.issuperset(keys) and type(text := keys.get("text")) is str:
+        return Part("text", path, text)
     key = "text" if "text" in keys else next((key for key in ("refusal", "value", "content") if key in keys), "text")
     if not isinstance(keys.get(key), str):
         raise ChatTemplateError(f"{path} is no content part. Write text as {{'type': 'text', 'text': '...'}}.")
-    part = Part("text", path, text_at(keys, key, path))
-    if len(keys) > 1 + ("type" in keys):
-        part.weight = weight_of(keys, path)
-        if kept := unread(keys, _TEXT_KEYS | {key}, path, keeps):
-            part.fields = {"type": "text", "text": part.text} | kept
+    part = Part("text", path, text_at(keys, key, path), weight=weight_of(keys, path))
+    if kept := unread(keys, WEIGHT_KEYS | {"type", key}, path, keeps):
+        part.fields = {"type": "text", "text": part.text} | kept
     return part
 
 
 def read_reasoning(keys: Json, path: str, keeps: Collection[str]) -> Piece:
     """Anthropic's `thinking`, LangChain's `reasoning`, and Mistral's list of texts under `thinking`."""
+    if _THINKING_KEYS.issuperset(keys) and type(text := keys.get("thinking")) is str:
+        return Reasoning(text, f"{path}.thinking")
     key = next((key for key in ("thinking", "reasoning", "text", "value", "content") if key in keys), "thinking")
     unread(keys, _REASONING_KEYS | {key}, path)
     if key not in keys:
