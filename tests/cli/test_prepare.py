@@ -73,7 +73,7 @@ def test_the_ray_address_is_optional(run_cli, monkeypatch, out, before, after, r
 
     monkeypatch.setattr("chat_templating.training.prepare", record)
     assert run_cli("prepare", *before, SMOL, CHATS, "-o", out, *after)[0] == 0
-    assert calls == [(SMOL, [CHATS], ray)]
+    assert calls == [(SMOL, [str(CHATS)], ray)]
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs a named pipe")

@@ -8,7 +8,8 @@ import pyarrow.parquet as pq
 from chat_templating.training.readers.arrow_rows import rows_of
 from chat_templating.training.readers.batches import Cells
 from chat_templating.training.readers.csv_rows import decode_cells
-from chat_templating.training.readers.sources import list_sources, read_batches
+from chat_templating.training.readers.files import read_batches
+from chat_templating.training.readers.sources import list_sources
 from tests.support import FIXTURES
 
 DATA = FIXTURES / "training"
@@ -41,10 +42,10 @@ def learned(tok, labels):
     return [tok.decode(list(run)) for is_learned, run in groupby(labels, lambda label: label != -100) if is_learned]
 
 
-def read(path, encoding=None):
+def read(path, encoding=None, **selection):
     """Each row of a file with its number."""
     return [
         (number, json.loads(row) if batch.is_json else decode_cells(row) if isinstance(row, Cells) else row)
-        for batch in read_batches(list_sources(path), encoding)
+        for batch in read_batches(list_sources(path, **selection), encoding)
         for number, row in zip(batch.numbers, rows_of(batch.rows), strict=True)
     ]

@@ -9,7 +9,7 @@ import pytest
 
 from chat_templating.errors import ChatTemplateError
 from chat_templating.training import RowEncoder, prepare
-from chat_templating.training.readers import sources
+from chat_templating.training.readers import files
 from chat_templating.training.runners import on_ray
 from chat_templating.training.runners.local_ray import ray_session
 from tests.support import SMOL, wrapped
@@ -27,7 +27,7 @@ def is_loopback(address):
 
 
 def test_ray_gives_the_same_rows_in_the_same_order(ray, tmp_path, monkeypatch):
-    monkeypatch.setattr(sources, "BATCH_ROWS", 4)
+    monkeypatch.setattr(files, "BATCH_ROWS", 4)
     monkeypatch.setattr(on_ray, "_MOST_BATCHES_AT_ONCE", 8)
     chats = numbered_chats(60)
     data = write_lines(tmp_path / "in.jsonl", [*chats[:41], {"text": "?"}, *chats[41:]])

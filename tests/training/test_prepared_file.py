@@ -7,7 +7,7 @@ import pytest
 
 from chat_templating.errors import ChatTemplateError
 from chat_templating.training import load_prepared, prepare, prepared_file, read_record
-from chat_templating.training.readers import sources
+from chat_templating.training.readers import files
 from tests.support import SMOL, wrapped
 from tests.training.support import DATA, learned, numbered_chats, write_lines, written_rows
 
@@ -33,7 +33,8 @@ def test_the_same_input_still_gives_those_rows_and_that_record(tmp_path):
     assert written_rows(tmp_path / "out.parquet") == written_rows(VERSION_1)
     assert record["chat_template"] == wrapped().chat_template
     assert record["tokenizer"] == stored["tokenizer"] and record["tokenizer"]["name"] == SMOL
-    assert record["options"] | {"now": None} == stored["options"] | {"now": None}
+    assert (record["options"] | {"now": None}).items() >= (stored["options"] | {"now": None}).items()
+    assert record["format_version"] == 2
 
 
 def test_a_file_prepared_again_is_not_served_from_the_cache(tmp_path):
@@ -43,7 +44,7 @@ def test_a_file_prepared_again_is_not_served_from_the_cache(tmp_path):
 
 
 def test_rows_are_written_as_they_come(tmp_path, monkeypatch):
-    monkeypatch.setattr(sources, "BATCH_ROWS", 2)
+    monkeypatch.setattr(files, "BATCH_ROWS", 2)
     monkeypatch.setattr(prepared_file, "_ROW_GROUP_VALUES", 1)
     prepare(wrapped(), write_lines(tmp_path / "in.jsonl", numbered_chats(5)), tmp_path / "out.parquet", workers=1)
     assert pq.read_metadata(tmp_path / "out.parquet").num_row_groups == 3
@@ -61,7 +62,7 @@ def test_another_template_or_vocabulary_is_refused():
 
 @pytest.mark.parametrize(
     ("metadata", "cause"),
-    [(None, "was not written by"), ({"chat_templating": json.dumps({"format_version": 2})}, "format version 2")],
+    [(None, "was not written by"), ({"chat_templating": json.dumps({"format_version": 3})}, "format version 3")],
 )
 def test_other_files_are_refused(tmp_path, metadata, cause):
     pq.write_table(pa.table({"input_ids": [[1]]}, metadata=metadata), tmp_path / "other.parquet")

@@ -6,7 +6,7 @@ from datasets import Dataset
 
 from chat_templating.errors import ChatTemplateError
 from chat_templating.training import RowEncoder, prepare
-from chat_templating.training.readers import sources
+from chat_templating.training.readers import files
 from tests.support import CORPUS, needs_corpus, wrapped
 from tests.training.support import DATA, assistant, learned, numbered_chats, user, write_lines, written_rows
 
@@ -20,7 +20,7 @@ def out(tmp_path):
 
 @pytest.fixture
 def small_batches(monkeypatch):
-    monkeypatch.setattr(sources, "BATCH_ROWS", 3)
+    monkeypatch.setattr(files, "BATCH_ROWS", 3)
 
 
 def side_file(summary):
@@ -31,9 +31,9 @@ def side_file(summary):
 @pytest.mark.parametrize("workers", [1, 3])
 def test_rows_keep_their_order_across_files_and_workers(tmp_path, out, small_batches, workers):
     chats = numbered_chats(50)
-    files = [write_lines(tmp_path / "b.jsonl", chats[:40]), write_lines(tmp_path / "a.jsonl", chats[40:])]
+    paths = [write_lines(tmp_path / "b.jsonl", chats[:40]), write_lines(tmp_path / "a.jsonl", chats[40:])]
     seen = []
-    prepare(wrapped(), files, out, workers=workers, on_progress=lambda summary, *_: seen.append(summary.rows))
+    prepare(wrapped(), paths, out, workers=workers, on_progress=lambda summary, *_: seen.append(summary.rows))
     rows = written_rows(out)
     assert [learned(wrapped(), row["labels"]) for row in rows] == [[f"{number}<|im_end|>"] for number in range(50)]
     assert [row["input_ids"] for row in rows] == RowEncoder(wrapped())(chats)["input_ids"]
@@ -148,7 +148,7 @@ def test_real_data_sets(out, name, rows, left_out, skipped):
 @needs_corpus
 @pytest.mark.parametrize("name", ["mt_bench_questions.jsonl", "mt_bench_answers_gpt4.jsonl", "reasoning_r1.json"])
 def test_real_files_that_are_no_training_data(out, name):
-    with pytest.raises(ChatTemplateError, match=r"line \d+: .*Expected a list of messages"):
+    with pytest.raises(ChatTemplateError, match=r"line \d+: .*--column"):
         prepare(wrapped(), CORPUS / "chats" / name, out, workers=1)
 
 

@@ -19,6 +19,27 @@ def test_shapes_and_encodings(tmp_path, value, encoding):
     assert read_chat(tmp_path / "chat.json") == {"messages": CHAT}
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"contents": [{"role": "user", "parts": [{"text": "Hi"}]}], "systemInstruction": {"parts": [{"text": "S"}]}},
+        {"model": "any", "instructions": "S", "input": "Hi", "reasoning": {"effort": "low"}},
+        {"system": "S", "messages": CHAT, "max_tokens": 9, "chat_template_kwargs": {"enable_thinking": False}},
+        {"conversations": [{"from": "human", "value": "Hi"}], "tools": [{"name": "clock"}]},
+    ],
+)
+def test_a_request_stays_as_it_is(tmp_path, body):
+    (tmp_path / "chat.json").write_text(json.dumps(body))
+    assert read_chat(tmp_path / "chat.json") == body
+
+
+def test_a_row_becomes_a_request(tmp_path):
+    row = {"messages": CHAT[:1], "response": "Oui.", "tools": '[{"name": "clock"}]', "chat_template_kwargs": {"a": 1}}
+    (tmp_path / "chat.json").write_text(json.dumps(row | {"label": False, "teacher_answer": "Non."}))
+    expected = {"messages": CHAT, "tools": [{"name": "clock"}], "chat_template_kwargs": {"a": 1}}
+    assert read_chat(tmp_path / "chat.json") == expected
+
+
 def test_standard_input(monkeypatch):
     chat = {"messages": CHAT, "tools": [{"name": "clock"}]}
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(json.dumps(chat).encode())))
@@ -29,7 +50,7 @@ def test_standard_input(monkeypatch):
     ("content", "cause"),
     [
         (b"", "Not valid JSON"),
-        (b"[]", "no list of messages"),
+        (b"[]", "Expected a list of messages"),
         (b"{}\n{}", "one chat, not several"),
         (json.dumps([CHAT, CHAT]).encode(), "Expected one chat"),
         (b'["\xe7a"]', "UTF-8"),

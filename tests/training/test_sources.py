@@ -178,8 +178,7 @@ def test_data_sets_in_memory_on_disk_and_as_parquet(tmp_path):
     DatasetDict(train=dataset).save_to_disk(tmp_path / "saved")
     for source in (dataset, dataset.to_iterable_dataset(), tmp_path / "rows.parquet", tmp_path / "saved/train", ROWS):
         assert read(source) == list(enumerate(ROWS, 1))
-    with pytest.raises(ChatTemplateError, match=r"Name the one to prepare: .*train"):
-        read(tmp_path / "saved")
+    assert read(tmp_path / "saved") == read(DatasetDict(dev=dataset), split="dev") == list(enumerate(ROWS, 1))
     with pytest.raises(ChatTemplateError, match=r"Pass one split.*train"):
         read(DatasetDict(train=dataset))
 

@@ -30,6 +30,11 @@ def rows_of(batch: Any) -> list[Any]:
     return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
 
 
+def is_arrow(batch: Any) -> bool:
+    """Whether the batch's objects were structs, each with a null for every key that only others have."""
+    return not isinstance(batch, list)
+
+
 def _plain(value: Any) -> Any:
     """Ray Data's default batches hold NumPy arrays wherever the data has a list."""
     if hasattr(value, "tolist"):
@@ -39,25 +44,23 @@ def _plain(value: Any) -> Any:
     return {name: _plain(item) for name, item in value.items()} if isinstance(value, dict) else value
 
 
-def _decoder(kind: Any, in_arguments: bool = False) -> Decoder | None:
-    """What undoes Arrow's changes to values of this type. None if it makes none that matter."""
+def _decoder(kind: Any) -> Decoder | None:
+    """What undoes Arrow's changes to values of this type. None if it makes none but padding with nulls."""
     types = import_extra("pyarrow", "data").types
     if getattr(kind, "extension_name", None) == "arrow.json":
         # `datasets` stores values of mixed types so. They would otherwise be read as quoted text.
         return lambda text: text and json.loads(text)
-    if types.is_list(kind) or types.is_large_list(kind):
-        decode_item = _decoder(kind.value_type, in_arguments)
+    if types.is_map(kind):
+        decode_value = _decoder(kind.item_type) or (lambda value: value)
+        return lambda pairs: None if pairs is None else {key: decode_value(value) for key, value in pairs}
+    if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
+        decode_item = _decoder(kind.value_type)
         return (lambda items: items and [decode_item(item) for item in items]) if decode_item else None
     if not types.is_struct(kind):
         return None
-    inner = {field.name: _decoder(field.type, in_arguments or field.name == "arguments") for field in kind}
-    decoders = {name: decode for name, decode in inner.items() if decode}
+    decoders = {field.name: decode for field in kind if (decode := _decoder(field.type))}
 
     def decode_struct(value: dict[str, Any] | None) -> dict[str, Any] | None:
-        if value is None:
-            return None
-        decoded = {name: decode(value[name]) for name, decode in decoders.items()}
-        # Each call has a null for every argument of the other calls.
-        return {name: decoded.get(name, item) for name, item in value.items() if item is not None or not in_arguments}
+        return value and value | {name: decode(value[name]) for name, decode in decoders.items()}
 
-    return decode_struct if decoders or in_arguments else None
+    return decode_struct if decoders else None

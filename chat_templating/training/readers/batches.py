@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+from chat_templating.errors import ChatTemplateError
+
 # A row is held in memory whole, several times over.
 MAX_ROW_CHARACTERS = 64 * 2**20
 BATCH_ROWS = 1000
@@ -34,6 +36,8 @@ class Batch(NamedTuple):
     """How much of the source lies behind, where its size is known."""
     is_json: bool = False
     """Whether each row is JSON text, which is left for a worker to decode."""
+    from_arrow: bool = False
+    """Whether the rows' objects were structs, which Arrow pads with nulls."""
 
 
 class BadRow(NamedTuple):
@@ -45,3 +49,6 @@ class BadRow(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.source}, {self.unit} {self.number}: {self.reason}"
+
+    def as_error(self) -> ChatTemplateError:
+        return ChatTemplateError(f"{self}\nTo set such rows aside, use --skip-bad.")

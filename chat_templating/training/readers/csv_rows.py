@@ -6,19 +6,21 @@ from collections.abc import Iterator
 from typing import Any, TextIO
 
 from chat_templating.errors import ChatTemplateError
+from chat_templating.messages import is_message, read_messages
 from chat_templating.training.readers.batches import MAX_ROW_CHARACTERS, Cells, Unreadable
-from chat_templating.training.shapes import EXPECTED, field_name, is_chat, is_message, names_a_shape, structured
+from chat_templating.training.readers.cells import Cell, is_chat
+from chat_templating.training.readers.columns import EXPECTED, RowMapping, field_name
 
 _SEPARATORS = ",;\t|"
 _LINES_ABOVE_HEADER = 50
 
 
-def csv_rows(file: TextIO, name: str) -> Iterator[tuple[int, Cells | Unreadable]]:
+def csv_rows(file: TextIO, name: str, mapping: RowMapping) -> Iterator[tuple[int, Cells | Unreadable]]:
     """Each row with its first line. The header is the first line whose columns can hold a chat."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
     lines = _bounded_lines(file, name)
     head = list(itertools.islice(lines, _LINES_ABOVE_HEADER))
-    header_line, header, separator, padded = _find_header(head, name)
+    header_line, header, separator, padded = _find_header(head, name, mapping)
     lines = itertools.chain(head[header_line:], lines)
     columns = [field_name(column) for column in header]
     if repeated := {column for column in columns if column and columns.count(column) > 1}:
@@ -41,14 +43,18 @@ def decode_cells(cells: Cells) -> dict[str, Any]:
 
 
 def _decode_cell(text: str, column: str) -> Any:
-    if text.startswith(("[", "{")) and ("role" in text or "from" in text):
-        try:
-            value = structured(text, column)
-        except ChatTemplateError:
-            return text
-        if is_chat(value) or (is_message(value) and ("content" in value or "value" in value)):
-            return value
+    value = Cell(column, text).perhaps_structured()
+    # A reply in JSON may have a key such as "role", but will not read as a message.
+    if value is not text and (is_chat(value) or (is_message(value) and _reads_as_a_message(value))):
+        return value
     return text if text.strip() else None
+
+
+def _reads_as_a_message(value: Any) -> bool:
+    try:
+        return bool(read_messages([value]))
+    except ChatTemplateError:
+        return False
 
 
 def _bounded_lines(file: TextIO, name: str) -> Iterator[str]:
@@ -58,12 +64,12 @@ def _bounded_lines(file: TextIO, name: str) -> Iterator[str]:
         yield line
 
 
-def _find_header(head: list[str], name: str) -> tuple[int, list[str], str, bool]:
+def _find_header(head: list[str], name: str, mapping: RowMapping) -> tuple[int, list[str], str, bool]:
     """The header's line and cells, the separator, and whether the file puts spaces after separators."""
     found = []
     for (number, line), separator in itertools.product(enumerate(head, 1), _SEPARATORS):
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-        if names_a_shape(cells):
+        if mapping.names_a_shape(cells):
             found.append((number, cells, separator, line.count(f"{separator} ") >= max(1, len(cells) - 1)))
             # One cell alone, such as "Conversations", may be a title.
             if sum(map(bool, cells)) > 1:
@@ -76,7 +82,7 @@ def _find_header(head: list[str], name: str) -> tuple[int, list[str], str, bool]
 
 def _repeats(columns: list[str], cells: list[str]) -> bool:
     return len(cells) == len(columns) and all(
-        cell.strip(" \ufeff").lower().replace(" ", "_") == column for cell, column in zip(cells, columns, strict=True)
+        field_name(cell[:200].strip("\ufeff")) == column for cell, column in zip(cells, columns, strict=True)
     )
 
 

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from typing import Any, TextIO
 
 from chat_templating.errors import ChatTemplateError
+from chat_templating.messages import is_message
 from chat_templating.training.readers.batches import BATCH_CHARACTERS, MAX_ROW_CHARACTERS
-from chat_templating.training.shapes import is_chat, is_message, names_a_shape
+from chat_templating.training.readers.cells import is_chat
+from chat_templating.training.readers.columns import NO_MAPPING, RowMapping
 
 TOO_LONG = (
     f"One value is longer than {MAX_ROW_CHARACTERS:,} characters, the limit for a row. "
@@ -19,13 +21,13 @@ _DECODER = json.JSONDecoder()
 NumberedRows = Iterator[tuple[int, str]]
 
 
-def json_rows(file: TextIO, name: str) -> NumberedRows:
+def json_rows(file: TextIO, name: str, mapping: RowMapping = NO_MAPPING) -> NumberedRows:
     """Each row with its line. The content tells the two formats apart: `datasets` writes JSON Lines to .json files."""
     head = file.read(BATCH_CHARACTERS)
     head += file.readline(BATCH_CHARACTERS)
     if _has_a_row_per_line(head):
         return _lines(head, file, name)
-    return _Document(head, file, name).rows()
+    return _Document(head, file, name, mapping).rows()
 
 
 def describe_syntax_error(error: json.JSONDecodeError) -> str:
@@ -70,8 +72,8 @@ def _lines(head: str, file: TextIO, name: str) -> NumberedRows:
 class _Document:
     """A moving window on a series of JSON values. The items of a list are taken one at a time."""
 
-    def __init__(self, head: str, file: TextIO, name: str) -> None:
-        self._text, self._file, self._name = head, file, name
+    def __init__(self, head: str, file: TextIO, name: str, mapping: RowMapping) -> None:
+        self._text, self._file, self._name, self._mapping = head, file, name, mapping
         self._position = 0
         self._line = 1
 
@@ -81,7 +83,7 @@ class _Document:
                 yield from self._list()
                 continue
             line, text, value = self._value()
-            if (key := _key_of_rows(value)) is None:
+            if (key := _key_of_rows(value, self._mapping)) is None:
                 yield line, text
             else:
                 yield from self._wrapped(text, line, key)
@@ -101,7 +103,7 @@ class _Document:
         first_line = self._line
         items = self._items()
         for line, text, value in items:
-            if is_message(value):
+            if is_message(value) and not self._mapping.names_a_shape(set(value) - {"text"}):
                 yield first_line, self._whole_chat(text, items)
                 return
             yield line, text
@@ -180,15 +182,16 @@ class _Document:
         return ChatTemplateError(f"{self._name}, line {self._line}: {cause}")
 
 
-def _key_of_rows(value: Any) -> str | None:
+def _key_of_rows(value: Any, mapping: RowMapping) -> str | None:
     """Where an object such as {"version": 1, "data": [...]} keeps its rows. None if it may be a row itself."""
     if not isinstance(value, dict):
         return None
-    keys = [key for key, items in value.items() if isinstance(items, list) and items and _looks_like_a_row(items[0])]
+    firsts = {key: items[0] for key, items in value.items() if isinstance(items, list) and items}
+    keys = [key for key, first in firsts.items() if _looks_like_a_row(first, mapping)]
     if len(keys) > 1:
         return None  # Several splits, say: the row's error lists them.
-    return keys[0] if keys and not names_a_shape(set(value) - set(keys)) else None
+    return keys[0] if keys and not mapping.names_a_shape(set(value) - set(keys)) else None
 
 
-def _looks_like_a_row(value: Any) -> bool:
-    return is_chat(value) or (isinstance(value, dict) and not is_message(value) and names_a_shape(value))
+def _looks_like_a_row(value: Any, mapping: RowMapping) -> bool:
+    return is_chat(value) or (isinstance(value, dict) and not is_message(value) and mapping.names_a_shape(value))

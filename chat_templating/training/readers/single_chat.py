@@ -7,21 +7,30 @@ from pathlib import Path
 from typing import Any
 
 from chat_templating.errors import ChatTemplateError
-from chat_templating.training.shapes import is_chat, is_message, read_example
+from chat_templating.messages import BODY_KEYS, Json, is_message, to_dict
+from chat_templating.training.readers.cells import is_blank, is_chat
+from chat_templating.training.readers.columns import NO_MAPPING
+from chat_templating.training.readers.examples import example_of, open_row
+
+# Data sets store these as text, which a request never does.
+_STRUCTURED_ROLES = ("messages", "tools", "documents", "chat_template_kwargs")
 
 
-def read_chat(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """Read a JSON file that holds one chat, in any shape that `prepare` knows. "-" is standard input.
+def read_chat(path: str | os.PathLike[str]) -> Json:
+    """Read a JSON file that holds one chat, as the body of a request. "-" is standard input.
 
-    The result has "messages", and "tools", "documents" and "chat_template_kwargs" where the file has them.
+    A request in any dialect is returned as it is, and a list of messages under "messages". A row of any other shape
+    that `prepare` knows gives "messages", and "tools", "documents" and "chat_template_kwargs" where it has them.
     """
     from_stdin = os.fspath(path) == "-"
     name = "standard input" if from_stdin else os.fspath(path)
     try:
-        example = read_example(_only_row(sys.stdin.buffer.read() if from_stdin else Path(path).read_bytes()))
+        row = _only_row(sys.stdin.buffer.read() if from_stdin else Path(path).read_bytes())
+        if isinstance(row, list) and row:
+            return {"messages": row}
+        return row if _is_request(row) else _as_request(row)
     except ChatTemplateError as error:
         raise ChatTemplateError(f"{name}: {error}") from None
-    return {"messages": example.messages, **example.arguments}
 
 
 def _only_row(content: bytes) -> Any:
@@ -39,3 +48,23 @@ def _only_row(content: bytes) -> Any:
     if len(row) > 1:
         raise ChatTemplateError(f"Expected one chat, but this is a list of {len(row)} items that are not messages.")
     return row[0]
+
+
+def _is_request(row: Any) -> bool:
+    """Whether `open_request` reads all that the row has for a chat."""
+    if not isinstance(row, dict):
+        return False
+    roles = {name: NO_MAPPING.role_of(name) for name, value in row.items() if value is not None and not is_blank(value)}
+    for name, role in roles.items():
+        if role in (None, "label", "weight", "transcript"):
+            continue
+        is_text_for_a_list = role in _STRUCTURED_ROLES and name != "contents" and isinstance(row[name], str)
+        if name not in BODY_KEYS or is_text_for_a_list or (name == "input" and isinstance(row[name], dict)):
+            return False
+    return "messages" in roles.values() or "input" in roles.values()
+
+
+def _as_request(row: Any) -> Json:
+    example = example_of(open_row(row, NO_MAPPING), NO_MAPPING)
+    more = {"tools": example.tools, "documents": example.documents, "chat_template_kwargs": example.variables}
+    return {"messages": list(map(to_dict, example.messages))} | {name: value for name, value in more.items() if value}

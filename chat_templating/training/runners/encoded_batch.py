@@ -13,7 +13,7 @@ from chat_templating.training.readers.arrow_rows import rows_of
 from chat_templating.training.readers.batches import BadRow, Batch, Cells, Unreadable
 from chat_templating.training.readers.csv_rows import decode_cells
 from chat_templating.training.readers.json_rows import describe_syntax_error
-from chat_templating.training.table import Column, Table
+from chat_templating.training.table import Column, Table, Tally
 
 _UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 _NOT_UTF8 = "The text is not valid UTF-8. Save the file as UTF-8, or name its encoding, as in `--encoding cp1252`."
@@ -22,9 +22,10 @@ _NOT_UTF8 = "The text is not valid UTF-8. Save the file as UTF-8, or name its en
 class EncodedBatch(NamedTuple):
     columns: list[Column]
     """Empty when no row came through."""
+    kept: list[tuple[Any, ...]]
+    """For each row, its values in the columns that are carried through."""
     rows_read: int
-    left_out: int
-    cut: int
+    tally: Tally
     bad_rows: list[BadRow]
 
 
@@ -33,15 +34,13 @@ Results = Generator[tuple[Batch, EncodedBatch], None, None]
 
 def encode_batch(encoder: RowEncoder, batch: Batch, width: int = 0) -> EncodedBatch:
     """Encode every row that can be. `width` is how many columns earlier batches gave, where that is known."""
-    table, bad_rows, left_out = Table(width), [], 0
+    table, bad_rows = Table(width), []
     for number, raw in zip(batch.numbers, rows_of(batch.rows), strict=True):
         try:
-            rows = encoder.encode_row(_from_json(raw) if batch.is_json else _decoded(raw))
-            table.add(rows)
-            left_out += not rows
+            table.add(encoder.encode_row(_from_json(raw) if batch.is_json else _decoded(raw), batch.from_arrow))
         except ChatTemplateError as error:
             bad_rows.append(BadRow(batch.source, batch.unit, number, str(error), _as_read(raw, batch.is_json)))
-    return EncodedBatch(table.columns(), len(batch.numbers), left_out, table.rows_cut, bad_rows)
+    return EncodedBatch(table.columns(), table.kept, len(batch.numbers), table.tally, bad_rows)
 
 
 def _from_json(text: str) -> Any:
