@@ -148,8 +148,10 @@ def _from_custom(keys: Json, path: str) -> Tool:
     """OpenAI's tool that takes free text. Templates know only arguments, so the text is the argument `input`."""
     unread(keys, frozenset({"type", "name", "description", "format"}), path)
     text = {"type": "string", "description": "The input, as free text."}
-    form = keys_of(keys.get("format")) or {}
-    form = keys_of(form.get("grammar")) or form
+    form = object_at(keys.get("format", {}), f"{path}.format")
+    if "grammar" in form:
+        unread(form, frozenset({"type", "grammar"}), f"{path}.format")
+        form = object_at(form["grammar"], f"{path}.format.grammar")
     unread(form, frozenset({"type", "syntax", "definition"}), f"{path}.format")
     if "definition" in form:
         text["description"] = f"The input, which must match this {form.get('syntax')} grammar:\n{form['definition']}"

@@ -92,7 +92,7 @@ CASES = [
     (under("toolResult", user), {"content": []}, ["toolUseId", "status", "type"]),
     (under("reasoningText", under("reasoningContent", reply)), {"text": "R"}, ["signature"]),
     (under("citationsContent", reply), {"content": []}, ["citations"]),
-    (under("image", user), {"source": {"bytes": b"png"}}, ["format", "error"]),
+    (under("image", user), {"source": {"bytes": "AA"}}, ["format", "error"]),
     (under("toolSpec", tool), {"name": "f", "inputSchema": {"json": SCHEMA}}, ["description", "strict"]),
     (user, {"type": "text", "text": "T"}, langchain.TextContentBlock),
     (reply, {"type": "reasoning"}, langchain.ReasoningContentBlock),
