@@ -8,7 +8,6 @@ import os
 import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import nullcontext
 from itertools import islice
 from pathlib import Path, PurePath
 from typing import Any, BinaryIO, NamedTuple, cast
@@ -72,7 +71,7 @@ def read_batches(
 def _text_batches(path: Path | None, name: str, encoding: str | None, mapping: RowMapping) -> Iterator[Batch]:
     size = os.path.getsize(path) if path is not None and path.is_file() else 0
     try:
-        with nullcontext(sys.stdin.buffer) if path is None else path.open("rb") as stored:
+        with sys.stdin.buffer if path is None else path.open("rb") as stored:
             content: Any = gzip.GzipFile(fileobj=stored) if name.lower().endswith(".gz") else stored
             content = content if hasattr(content, "peek") else io.BufferedReader(content)
             start = content.peek(4)

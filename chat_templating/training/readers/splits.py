@@ -68,7 +68,7 @@ def folder_sources(folder: Path, selection: Selection) -> list[Source]:
             return [Source(str(folder), rows=import_extra("datasets", "data").load_from_disk(str(folder)))]
         card = folder / "README.md"
         if card.is_file() and "configs" in (metadata_load(card) or {}):
-            return _configured(str(folder), None, selection)
+            return _configured(str(folder.resolve()), None, selection)
         return [Source(str(path), path) for path in _files_of_split(folder, selection)]
 
 
