@@ -37,7 +37,7 @@ class Contract:
     @classmethod
     def from_tokenizer(cls, tok: "PreTrainedTokenizerBase") -> "Contract":
         """Record the format of any transformers tokenizer."""
-        return cls(record(ModelFormat.of(tok)))
+        return cls(record(tok))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Contract":

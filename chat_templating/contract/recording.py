@@ -15,8 +15,9 @@ if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
 
-def record(model_format: ModelFormat) -> Terms:
-    tokenizer, conversations = model_format.tokenizer, _conversations(model_format)
+def record(tokenizer: "PreTrainedTokenizerBase") -> Terms:
+    model_format = ModelFormat.of(tokenizer)
+    conversations = _conversations(model_format)
     return Terms.model_validate(
         {
             "format_version": FORMAT_VERSION,

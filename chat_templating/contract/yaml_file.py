@@ -1,7 +1,7 @@
 """Reading and writing a contract as YAML."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +47,7 @@ class _Dumper(yaml.SafeDumper):
         style = "|" if is_block else None if data.isprintable() else '"'
         return self.represent_scalar("tag:yaml.org,2002:str", data, style)
 
-    def represent_list(self, data: list[object]) -> yaml.SequenceNode:
+    def represent_list(self, data: Iterable[object]) -> yaml.SequenceNode:
         return self.represent_sequence("tag:yaml.org,2002:seq", data, all(isinstance(x, int | str) for x in data))
 
 

@@ -64,7 +64,7 @@ def stops_listed_in(checkpoint: Checkpoint, file: str) -> list[int] | None:
 def _as_ids(value: object, where: str) -> list[int] | None:
     if value is None:
         return None
-    ids = value if isinstance(value, list) else [value]
+    ids: list[Any] = value if isinstance(value, list) else [value]
     if not all(type(token_id) is int for token_id in ids):
         raise ChatTemplateError(f"{where} must be a token id or a list of them, not {value!r:.80}.")
     return ids
@@ -87,7 +87,7 @@ def _folder_of(tok: "PreTrainedTokenizerBase", load_options: dict[str, Any] | No
 def _downloaded(repo_id: str, options: dict[str, Any]) -> Folder:
     from chat_templating.storage.hub import HubRepo
 
-    place = {key: options.get(key) for key in ("subfolder", "cache_dir")}
+    place: dict[str, Any] = {key: options.get(key) for key in ("subfolder", "cache_dir")}
     # Loading the tokenizer has left its commit in the cache. Raises for a name that was never loaded from the Hub.
     cached = HubRepo(repo_id, options.get("revision"), token=False, local_files_only=True, **place)
     folder = Folder(cached.on_disk, name=repo_id)
@@ -109,7 +109,9 @@ def _guess_hub_options(tok: "PreTrainedTokenizerBase") -> dict[str, Any]:
         commits.insert(0, Path(on_main).parent)
     folder = _likeliest_folder(tok, commits)
     options = {"local_files_only": tok.init_kwargs.get("local_files_only")}
-    for snapshot in [folder, *folder.parents] if folder else []:
+    if folder is None:
+        return options
+    for snapshot in [folder, *folder.parents]:
         if snapshot.parent.name == "snapshots":
             subfolder = folder.relative_to(snapshot).as_posix()
             return options | {"cache_dir": snapshot.parents[2], "revision": snapshot.name, "subfolder": subfolder}

@@ -78,7 +78,7 @@ def end_of_turn(model_format: ModelFormat, checkpoint: Checkpoint | None) -> Ite
         fix += f", or generate with stop_strings=[{stops[0]!r}]." if stops else "."
         yield finding("warning", "No marker ends an assistant turn.", fix)
     elif model_format.tokenizer is not None:
-        place, stops_on = _configured_stops(model_format, checkpoint)
+        place, stops_on = _configured_stops(model_format.tokenizer, checkpoint)
         for stop in filter(model_format.is_one_token, stops):
             if (token_id := model_format.tokenizer.convert_tokens_to_ids(stop)) not in stops_on:
                 what = "A turn" if stop == stops[0] else "A tool call"
@@ -90,7 +90,9 @@ def end_of_turn(model_format: ModelFormat, checkpoint: Checkpoint | None) -> Ite
                 yield finding(severity, f"{what} ends with {visible(stop)} (id {token_id}), but {where}.", fix)
 
 
-def _configured_stops(model_format: ModelFormat, checkpoint: Checkpoint | None) -> tuple[str | None, list[int]]:
+def _configured_stops(
+    tokenizer: "PreTrainedTokenizerBase", checkpoint: Checkpoint | None
+) -> tuple[str | None, list[int]]:
     """The file that `generate` takes its stops from, and their ids. With no such file, the tokenizer's EOS."""
     if checkpoint is not None:
         if checkpoint.json(GENERATION_CONFIG):
@@ -98,4 +100,4 @@ def _configured_stops(model_format: ModelFormat, checkpoint: Checkpoint | None) 
         # A config.json leaves out the values that are its class's defaults.
         if (ids := stops_listed_in(checkpoint, MODEL_CONFIG)) is not None:
             return MODEL_CONFIG, ids
-    return None, [model_format.tokenizer.eos_token_id]
+    return None, [tokenizer.eos_token_id]
