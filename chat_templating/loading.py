@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeGuard
 from chat_templating.errors import ChatTemplateError, import_extra
 from chat_templating.formats import find_format
 from chat_templating.storage.checkpoint import Checkpoint
-from chat_templating.storage.sources import HUB_OPTIONS, Source, locate
+from chat_templating.storage.sources import Source, hub_options_in, locate
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel, PreTrainedTokenizerBase
@@ -56,8 +56,7 @@ def load_tokenizer(
     tokenizer = AutoChatTokenizer.from_pretrained(name, revision=revision, subfolder=subfolder or "", **options)
     # From a config alone, transformers builds a tokenizer that knows nothing but its special tokens.
     if len(tokenizer) - len(tokenizer.added_tokens_decoder) <= _MAX_PLACEHOLDER_ENTRIES:
-        hub_options = {key: options[key] for key in HUB_OPTIONS if key in options}
-        place = locate(name, revision, **hub_options | {"subfolder": subfolder})
+        place = locate(name, revision, subfolder=subfolder, **hub_options_in(options))
         has_file = isinstance(place, Checkpoint) and (
             has_vocabulary(place) or any(file in place.files() for file in tokenizer.vocab_files_names.values())
         )

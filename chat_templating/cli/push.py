@@ -6,7 +6,16 @@ from typing import Annotated
 
 import typer
 
-from chat_templating.cli.set import AllowMissingTokens, Template, TemplateRevision, read_candidate
+from chat_templating.cli.set import (
+    AllowDroppedMedia,
+    AllowMissingTokens,
+    Subfolder,
+    Template,
+    TemplateRevision,
+    TemplateSubfolder,
+    print_warnings,
+    read_candidate,
+)
 from chat_templating.cli.terminal import printable
 from chat_templating.errors import ChatTemplateError
 
@@ -17,21 +26,27 @@ def command(
     pr: Annotated[bool, typer.Option("--pr", help="Open a pull request instead of committing to the branch.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the diff and push nothing.")] = False,
     revision: Annotated[str | None, typer.Option(help="The branch of REPO to push to.", show_default="main")] = None,
+    subfolder: Subfolder = None,
     message: Annotated[str | None, typer.Option("--message", "-m", help="The commit's title.")] = None,
     template_revision: TemplateRevision = None,
+    template_subfolder: TemplateSubfolder = None,
     allow_missing_tokens: AllowMissingTokens = False,
+    allow_dropped: AllowDroppedMedia = False,
 ) -> None:
     """Commit a template, and nothing else, to a Hub repo."""
     from chat_templating.storage.hub import HubRepo, UnknownRepoError
+    from chat_templating.storage.planning import StoreOptions
     from chat_templating.storage.push import plan_push
     from chat_templating.storage.review import diff
 
-    candidate = read_candidate(template, template_revision)
+    candidate = read_candidate(template, template_revision, template_subfolder)
     try:
-        push = plan_push(candidate, HubRepo(repo, revision), allow_missing_tokens)
+        target = HubRepo(repo, revision, subfolder=subfolder, trust_cache="never")
     except UnknownRepoError as error:
         hint = " For a folder, use `chat-templating set`." if os.path.isdir(repo) else ""
         raise ChatTemplateError(f"{error}{hint}") from None
+    push = plan_push(candidate, target, StoreOptions(allow_missing_tokens, allow_dropped))
+    print_warnings(push.notes)
     if not push.changes:
         print(printable(push.nothing_to_change))
     elif dry_run:

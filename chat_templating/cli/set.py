@@ -16,33 +16,53 @@ Template = Annotated[
     str, typer.Argument(metavar="TEMPLATE", help="A template file, a built-in format's name or another model.")
 ]
 TemplateRevision = Annotated[str | None, typer.Option(help="A branch, tag or commit, if TEMPLATE is on the Hub.")]
+TemplateSubfolder = Annotated[str | None, typer.Option(help="The folder inside TEMPLATE, if that is a model.")]
+Subfolder = Annotated[str | None, typer.Option(help="The folder inside the model that holds the tokenizer.")]
 AllowMissingTokens = Annotated[
     bool, typer.Option("--allow-missing-tokens", help="Accept role markers that the model has no tokens for.")
+]
+AllowDroppedMedia = Annotated[
+    bool, typer.Option("--allow-dropped", help="Accept a template that drops media which the present one writes.")
 ]
 
 
 def command(
     folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="The model's folder.")],
     template: Template,
+    subfolder: Subfolder = None,
     template_revision: TemplateRevision = None,
+    template_subfolder: TemplateSubfolder = None,
     allow_missing_tokens: AllowMissingTokens = False,
+    allow_dropped: AllowDroppedMedia = False,
 ) -> None:
     """Store a template in a model's folder, replacing every copy and changing nothing else."""
+    from chat_templating.storage.checkpoint import TOKENIZER_CONFIG, Folder, inner_folder
     from chat_templating.storage.local import store
+    from chat_templating.storage.planning import StoreOptions, refuse_stray_files
 
+    folder = folder.expanduser() / inner_folder(subfolder)
     if not folder.exists():
         raise ChatTemplateError(f"There is no folder {str(folder)!r}. For a Hub repo, use `chat-templating push`.")
-    changed = store(read_candidate(template, template_revision), folder, allow_missing_tokens)
-    for file, content in changed.items():
+    target = Folder(folder)
+    refuse_stray_files(target, (path.relative_to(folder).as_posix() for path in folder.glob(f"*/{TOKENIZER_CONFIG}")))
+    candidate = read_candidate(template, template_revision, template_subfolder)
+    plan = store(candidate, target, StoreOptions(allow_missing_tokens, allow_dropped))
+    print_warnings(plan.notes)
+    for file, content in plan.changes.items():
         print(printable(f"{'removed' if content is None else 'wrote'} {folder / file}"))
-    if not changed:
+    if not plan.changes:
         print(printable(f"Nothing to change: {folder} already has this template."))
 
 
-def read_candidate(template: str, revision: str | None) -> "Candidate":
+def read_candidate(template: str, revision: str | None, subfolder: str | None) -> "Candidate":
+    from chat_templating.loading import with_revision
     from chat_templating.storage.candidate import from_source
 
-    candidate = from_source(template, revision)
-    for sentence in candidate.disagreements:
-        print(f"warning: {printable(sentence)}", file=sys.stderr)
+    candidate = from_source(*with_revision(template, revision), subfolder=subfolder)
+    print_warnings(candidate.disagreements)
     return candidate
+
+
+def print_warnings(sentences: list[str]) -> None:
+    for sentence in sentences:
+        print(f"warning: {printable(sentence)}", file=sys.stderr)

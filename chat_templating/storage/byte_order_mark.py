@@ -7,7 +7,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from chat_templating.storage.checkpoint import NAMED_FOLDER
+from chat_templating.storage.checkpoint import NAMED_FOLDER, inner_folder
 
 STAND_IN_PREFIX = "chat-templating-unmarked-"
 # Copied rather than linked, as Windows, where the marks come from, needs a privilege for links.
@@ -24,21 +24,20 @@ _TOKENIZER_FILES = (
 )
 
 
-def loadable(name_or_path: str | os.PathLike[str]) -> str | os.PathLike[str]:
+def loadable(name_or_path: str | os.PathLike[str], subfolder: str | None = None) -> str | os.PathLike[str]:
     """What to give transformers' `from_pretrained`: the argument itself, or a stand-in folder without the marks."""
-    folder = Path(name_or_path)
+    folder = Path(name_or_path, subfolder or "")
     marked = [path for path in folder.glob("*.json") if _is_marked(path)] if os.path.isdir(name_or_path) else []
     if not marked:
         return name_or_path
     # It lasts as long as the process, because a tokenizer copies its vocabulary file from there when it is saved.
     stand_in = Path(tempfile.mkdtemp(prefix=STAND_IN_PREFIX))
     atexit.register(shutil.rmtree, stand_in, ignore_errors=True)
-    (stand_in / NAMED_FOLDER).mkdir()
+    copy = stand_in / inner_folder(subfolder)
+    (copy / NAMED_FOLDER).mkdir(parents=True)
     for path in {path for pattern in _TOKENIZER_FILES for path in folder.glob(pattern) if path.is_file()}:
         content = path.read_bytes()
-        (stand_in / path.relative_to(folder)).write_bytes(
-            content[len(codecs.BOM_UTF8) :] if path in marked else content
-        )
+        (copy / path.relative_to(folder)).write_bytes(content[len(codecs.BOM_UTF8) :] if path in marked else content)
     return str(stand_in)
 
 

@@ -1,12 +1,12 @@
 """The changes to a checkpoint's files that leave every copy of its template equal."""
 
 import re
-from collections.abc import Iterable
-from contextlib import ExitStack, suppress
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from chat_templating.errors import ChatTemplateError
-from chat_templating.storage.atomic import replacing
+from chat_templating.storage.atomic import replace_files
 from chat_templating.storage.checkpoint import (
     NAMED_FOLDER,
     PROCESSOR_CONFIG,
@@ -18,6 +18,7 @@ from chat_templating.storage.checkpoint import (
 )
 from chat_templating.storage.copies import DEFAULT, KEY, Templates, as_attribute
 from chat_templating.storage.json_patch import with_key
+from chat_templating.storage.response_template import ResponseTemplate, settings_for
 
 # The new content of each file that changes; None removes the file.
 Changes = dict[str, bytes | None]
@@ -25,30 +26,45 @@ Changes = dict[str, bytes | None]
 _FILE_NAME = re.compile(r'[^./\\:*?"<>|\x00-\x1f][^/\\:*?"<>|\x00-\x1f]{0,99}')
 
 
-def plan(checkpoint: Checkpoint, templates: Templates) -> Changes:
+def plan(
+    checkpoint: Checkpoint,
+    templates: Templates,
+    keep_processor_copies: bool = False,
+    response_template: ResponseTemplate | None = None,
+) -> Changes:
     """Every change that storing `templates` takes. Empty if they are stored already."""
-    config = _encoded({TOKENIZER_CONFIG: _patched(checkpoint, TOKENIZER_CONFIG, config_value(templates))})
-    wanted = config | jinja_files(checkpoint, templates) | processor_files(checkpoint, templates)
+    settings = {KEY: config_value(templates)}
+    settings |= settings_for(checkpoint.json(TOKENIZER_CONFIG), templates, response_template)
+    wanted = _encoded({TOKENIZER_CONFIG: _patched(checkpoint, TOKENIZER_CONFIG, settings)})
+    wanted |= beside_the_config(checkpoint, templates, keep_processor_copies)
     return {file: content for file, content in wanted.items() if content != checkpoint.read(file)}
 
 
-def jinja_files(checkpoint: Checkpoint, templates: Templates) -> Changes:
-    """A file for each template, and the removal of any other."""
+def beside_the_config(
+    checkpoint: Checkpoint, templates: Templates, keep_processor_copies: bool, as_jinja_files: bool = True
+) -> Changes:
+    """What becomes of every copy but that in the tokenizer's config, changed or not."""
     _check_names(templates)
-    stale: dict[str, str | None] = dict.fromkeys([TEMPLATE_FILE, *checkpoint.named_template_files()])
-    return _encoded(stale | {file_for(name): source for name, source in templates.items()})
+    # A processor refuses to load its older file beside named `.jinja` files. The tokenizer finds them in its config.
+    if keep_processor_copies and PROCESSOR_TEMPLATE in checkpoint.files() and set(templates) != {DEFAULT}:
+        as_jinja_files = False
+    wanted: dict[str, str | None] = dict.fromkeys([TEMPLATE_FILE, *checkpoint.named_template_files()])
+    if as_jinja_files:
+        wanted |= {_file_for(name): source for name, source in templates.items()}
+    if not keep_processor_copies:
+        wanted |= _processor_files(checkpoint, templates)
+    return _encoded(wanted)
 
 
-def processor_files(checkpoint: Checkpoint, templates: Templates) -> Changes:
+def _processor_files(checkpoint: Checkpoint, templates: Templates) -> dict[str, str | None]:
     """A processor prefers its own copies. Those that exist follow, and none is created."""
     wanted: dict[str, str | None] = {}
-    single = templates[DEFAULT] if set(templates) == {DEFAULT} else None
+    single = {KEY: templates[DEFAULT] if set(templates) == {DEFAULT} else None}
     if checkpoint.read(PROCESSOR_TEMPLATE) is not None:
-        # A processor refuses to load this file beside named templates.
-        wanted[PROCESSOR_TEMPLATE] = None if single is None else _patched(checkpoint, PROCESSOR_TEMPLATE, single)
+        wanted[PROCESSOR_TEMPLATE] = None if single[KEY] is None else _patched(checkpoint, PROCESSOR_TEMPLATE, single)
     if checkpoint.json(PROCESSOR_CONFIG).get(KEY) is not None:
         wanted[PROCESSOR_CONFIG] = _patched(checkpoint, PROCESSOR_CONFIG, single)
-    return _encoded(wanted)
+    return wanted
 
 
 def config_value(templates: Templates) -> Any:
@@ -60,23 +76,16 @@ def config_value(templates: Templates) -> Any:
 
 
 def apply(folder: Folder, changes: Changes) -> None:
-    """Write every new file in full before any takes its place, so that a full disk changes nothing."""
+    """Make all of the changes, or none."""
     try:
-        with ExitStack() as drafts:
-            for file, content in changes.items():
-                if content is not None:
-                    folder.path(file).parent.mkdir(parents=True, exist_ok=True)
-                    drafts.enter_context(replacing(folder.path(file))).write_bytes(content)
-        for file, content in changes.items():
-            if content is None:
-                folder.path(file).unlink(missing_ok=True)
+        replace_files({folder.path(file): content for file, content in changes.items()})
     finally:
         if any(file.startswith(NAMED_FOLDER) for file in changes):
             with suppress(OSError):  # It goes only if it is empty.
                 folder.path(NAMED_FOLDER).rmdir()
 
 
-def file_for(name: str) -> str:
+def _file_for(name: str) -> str:
     return TEMPLATE_FILE if name == DEFAULT else f"{NAMED_FOLDER}/{name}.jinja"
 
 
@@ -88,9 +97,12 @@ def _check_names(names: Iterable[str]) -> None:
             raise ChatTemplateError("transformers would load a template named 'file' as the default one. Rename it.")
 
 
-def _patched(checkpoint: Checkpoint, file: str, value: Any) -> str:
+def _patched(checkpoint: Checkpoint, file: str, settings: Mapping[str, Any]) -> str:
     checkpoint.json(file)  # Refuses a file that is not a JSON object.
-    return with_key(checkpoint.text(file) or "{}", KEY, value)
+    text = checkpoint.text(file) or "{}"
+    for key, value in settings.items():
+        text = with_key(text, key, value)
+    return text
 
 
 def _encoded(texts: dict[str, str | None]) -> Changes:

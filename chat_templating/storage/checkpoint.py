@@ -9,6 +9,7 @@ from typing import Any
 from chat_templating.errors import ChatTemplateError
 
 TOKENIZER_CONFIG = "tokenizer_config.json"
+TOKENIZER_FILE = "tokenizer.json"
 TEMPLATE_FILE = "chat_template.jinja"
 NAMED_FOLDER = "additional_chat_templates"
 PROCESSOR_TEMPLATE = "chat_template.json"
@@ -46,6 +47,10 @@ class Checkpoint(ABC):
     @abstractmethod
     def files(self) -> list[str]:
         """At least the files at the top and in the folder of named templates."""
+
+    @abstractmethod
+    def path(self, file: str) -> Path:
+        """Where the file is on disk."""
 
     def named_template_files(self) -> list[str]:
         return [file for file in self.files() if file.startswith(f"{NAMED_FOLDER}/") and file.endswith(".jinja")]

@@ -1,6 +1,7 @@
 """The copies of a template in one checkpoint: which one loads, and which ones differ from it."""
 
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any
@@ -13,6 +14,7 @@ from chat_templating.storage.checkpoint import (
     TEMPLATE_FILE,
     TOKENIZER_CONFIG,
     Checkpoint,
+    decode,
 )
 from chat_templating.storage.tokens import read_special_tokens
 
@@ -62,9 +64,11 @@ def as_attribute(templates: Templates) -> str | Templates | None:
     return templates[DEFAULT] if set(templates) == {DEFAULT} else dict(templates) or None
 
 
-def read_checkpoint(checkpoint: Checkpoint) -> StoredTemplates:
-    """The templates that transformers' tokenizer would load, or else its processor."""
+def read_checkpoint(checkpoint: Checkpoint, for_processor: bool = False) -> StoredTemplates:
+    """The templates that transformers' tokenizer would load, or else its processor; `for_processor` swaps the two."""
     copies = find_copies(checkpoint)
+    if for_processor:
+        copies = {place: copies[place] for place in PROCESSOR_FILES if place in copies} | copies
     return StoredTemplates(
         next(iter(copies.values()), {}),
         read_special_tokens(checkpoint),
@@ -75,19 +79,47 @@ def read_checkpoint(checkpoint: Checkpoint) -> StoredTemplates:
 
 def find_copies(checkpoint: Checkpoint) -> dict[str, Templates]:
     """Each place that holds templates, in order of precedence. Any `.jinja` file hides all of the config's."""
-    files = {DEFAULT: TEMPLATE_FILE} | {PurePosixPath(file).stem: file for file in checkpoint.named_template_files()}
-    texts = {name: text for name, file in files.items() if (text := checkpoint.text(file)) is not None}
-    place = " with ".join(dict.fromkeys(TEMPLATE_FILE if name == DEFAULT else f"{NAMED_FOLDER}/" for name in texts))
-    copies = {place: by_name(texts, place)}
-    for file in (TOKENIZER_CONFIG, *PROCESSOR_FILES):
-        copies[file] = by_name(checkpoint.json(file).get(KEY), f'"{KEY}" in {checkpoint.where(file)}')
-    return {place: templates for place, templates in copies.items() if templates}
+    return _copies(checkpoint, passing_over=())
+
+
+def readable_copies(checkpoint: Checkpoint) -> dict[str, Templates]:
+    """As `find_copies`, for those who are about to replace them, and to whom a damaged one is worth nothing."""
+    return _copies(checkpoint, passing_over=(ChatTemplateError,))
+
+
+def is_tokenizers_own(checkpoint: Checkpoint, templates: Templates) -> bool:
+    """Whether a tokenizer that is loaded from the checkpoint has just these templates."""
+    copies = readable_copies(checkpoint)
+    if not templates:
+        return all(place in PROCESSOR_FILES for place in copies)
+    return are_same(templates, next(iter(copies.values()), {}))
+
+
+def are_same(first: Templates, second: Templates) -> bool:
+    return first.keys() == second.keys() and all(_same(first[name], second[name]) for name in first)
 
 
 def warn_of(sentences: list[str], stacklevel: int = 4) -> None:
     """By default the warnings point past this function, its caller and the tokenizer's method, at the user's line."""
     for sentence in sentences:
         warnings.warn(sentence, stacklevel=stacklevel)
+
+
+def _copies(checkpoint: Checkpoint, passing_over: tuple[type[Exception], ...]) -> dict[str, Templates]:
+    files = {DEFAULT: TEMPLATE_FILE} | {PurePosixPath(file).stem: file for file in checkpoint.named_template_files()}
+    # A file that cannot be fetched is not damaged, so it is never passed over.
+    contents = {file: checkpoint.read(file) for file in (*files.values(), TOKENIZER_CONFIG, *PROCESSOR_FILES)}
+    texts = {}
+    for name, file in files.items():
+        with suppress(*passing_over):
+            if (content := contents[file]) is not None:
+                texts[name] = decode(content, checkpoint.where(file))
+    place = " with ".join(dict.fromkeys(TEMPLATE_FILE if name == DEFAULT else f"{NAMED_FOLDER}/" for name in texts))
+    copies = {place: by_name(texts, place)}
+    for file in (TOKENIZER_CONFIG, *PROCESSOR_FILES):
+        with suppress(*passing_over):
+            copies[file] = by_name(checkpoint.json(file).get(KEY), f'"{KEY}" in {checkpoint.where(file)}')
+    return {place: templates for place, templates in copies.items() if templates}
 
 
 def _disagreements(copies: dict[str, Templates], checkpoint_name: str) -> list[str]:

@@ -1,13 +1,13 @@
-"""What runs inside a tokenizer's `from_pretrained` and `save_pretrained`."""
+"""What runs inside the `from_pretrained` and `save_pretrained` of a tokenizer or a processor."""
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from chat_templating.errors import ChatTemplateError
 from chat_templating.storage import changes
 from chat_templating.storage.byte_order_mark import STAND_IN_PREFIX
-from chat_templating.storage.checkpoint import PROCESSOR_TEMPLATE, Folder
+from chat_templating.storage.checkpoint import Checkpoint, Folder, inner_folder
 from chat_templating.storage.copies import (
     KEY,
     PROCESSOR_FILES,
@@ -15,41 +15,41 @@ from chat_templating.storage.copies import (
     Templates,
     as_attribute,
     by_name,
-    find_copies,
+    is_tokenizers_own,
     read_checkpoint,
+    readable_copies,
     warn_of,
 )
-from chat_templating.storage.sources import read_place
+from chat_templating.storage.holders import Holder, is_tokenizer, templates_held_by, tokenizer_of
+from chat_templating.storage.media import lost_media
+from chat_templating.storage.origin import LOADED_FROM as LOADED_FROM
+from chat_templating.storage.origin import Origin, record_origin
+from chat_templating.storage.response_template import drop_stale_response_template
+from chat_templating.storage.sources import Source, hub_options_in, read_place
+from chat_templating.storage.tokens import STAND_IN_TOKENS, named_tokens
 
-if TYPE_CHECKING:
-    from chat_templating.storage.hub import HubRepo
 
-# The attribute that holds the `HubRepo.position` that a tokenizer came from.
-LOADED_FROM = "_chat_template_loaded_from"
-
-
-def after_load(tok: Any, name_or_path: str | os.PathLike[str], /, **options: Any) -> None:
+def after_load(holder: Holder, name_or_path: Source, /, **options: Any) -> None:
     """Clean the template that transformers loaded, find those that it misses, and warn if copies disagree.
 
-    `options` are those given to `from_pretrained`.
+    `holder` is the tokenizer or the processor, and `options` are those given to `from_pretrained`.
     """
-    templates = by_name(tok.chat_template, "chat_template")
-    root = Path(name_or_path)
-    if Path(tok.name_or_path).name.startswith(STAND_IN_PREFIX):
-        tok.name_or_path = os.fspath(name_or_path)
-    if not root.exists() and (repo := _cached_repo(os.fspath(name_or_path), options)):
-        setattr(tok, LOADED_FROM, repo.position)
-        root = repo.snapshot
-        if not templates:
-            _fetch_processor_template(repo, options)
-    if root.is_dir() and KEY not in options:
-        stored = _read_loaded_files(
-            root / (options.get("subfolder") or ""), str(name_or_path), options.get("gguf_file")
-        )
-        warn_of(stored.disagreements, stacklevel=5)
-        # transformers overlooks a processor's template, and named ones in a subfolder or a GGUF file.
-        templates = stored.templates | templates
-    tok.chat_template = as_attribute(templates)
+    templates, name = by_name(holder.chat_template, KEY), os.fspath(name_or_path)
+    tokenizer = tokenizer_of(holder)
+    if Path(tokenizer.name_or_path).name.startswith(STAND_IN_PREFIX):
+        tokenizer.name_or_path = name
+    try:
+        checkpoint = _note_origin(holder, name, options)
+        if checkpoint is not None and KEY not in options:
+            stored = _read_loaded_files(checkpoint, holder, options.get("gguf_file"))
+            warn_of(stored.disagreements, stacklevel=5)
+            # transformers overlooks the other reader's copy, and named templates in a subfolder or a GGUF file.
+            templates = stored.templates | templates
+    except ChatTemplateError as error:
+        # The load has succeeded, so the trouble is with a copy that transformers does not use.
+        warn_of([f"A copy of the chat template cannot be read: {error}"], stacklevel=5)
+    holder.chat_template = as_attribute(templates)
+    drop_stale_response_template(holder)
 
 
 def save_with_tokenizer(
@@ -60,60 +60,58 @@ def save_with_tokenizer(
     jinja_files: bool = True,
 ) -> tuple[dict[str, Any], list[str]]:
     """Write the `.jinja` files and remove stale ones. Returns the config, with its own copy, and the files."""
-    named = by_name(templates, "chat_template")
+    named = by_name(templates, KEY)
     folder = Folder(Path(save_directory), f"{filename_prefix}-" if filename_prefix else "")
+    keep_processor_copies = is_tokenizers_own(folder, named) or _would_lose_media(folder, named, tokenizer_config)
     # Unchanged files are written too: `save_pretrained(push_to_hub=True)` uploads only those with a new date.
-    planned = changes.jinja_files(folder, named if jinja_files else {})
-    # A processor may have a template of its own, for images. Saving its tokenizer unchanged must not lose that.
-    if named != _tokenizer_templates(folder):
-        planned |= changes.processor_files(folder, named)
+    planned = changes.beside_the_config(folder, named, keep_processor_copies, jinja_files)
     changes.apply(folder, planned)
     config = {key: value for key, value in tokenizer_config.items() if key != KEY}
     if named:
         config[KEY] = changes.config_value(named)
-    return config, [str(folder.path(changes.file_for(name))) for name in named if jinja_files]
+    written = [file for file, content in planned.items() if content is not None and file.endswith(".jinja")]
+    return config, [str(folder.path(file)) for file in written]
 
 
-def _tokenizer_templates(folder: Folder) -> Templates | None:
-    try:
-        return next((found for place, found in find_copies(folder).items() if place not in PROCESSOR_FILES), {})
-    except ChatTemplateError:
-        return None  # A damaged file is about to be written again.
+def after_processor_save(processor: Holder, save_directory: str | os.PathLike[str]) -> None:
+    """Make every copy in a folder that a processor has just saved equal to the processor's template.
+
+    transformers leaves the tokenizer's copy as it was, and an older `chat_template.json`, which wins on the next load.
+    """
+    folder = Folder(Path(save_directory))
+    changes.apply(folder, changes.plan(folder, templates_held_by(processor)))
 
 
-def _read_loaded_files(folder: Path, name: str, gguf_file: str | None) -> StoredTemplates:
-    try:
-        return read_place(folder / gguf_file) if gguf_file else read_checkpoint(Folder(folder, name=name))
-    except ChatTemplateError as error:
-        # The tokenizer has loaded, so the damage is in a copy that it does not use.
-        return StoredTemplates({}, disagreements=[f"A copy of the chat template cannot be read: {error}"])
+def _would_lose_media(folder: Folder, templates: Templates, tokenizer_config: dict[str, Any]) -> bool:
+    """`save_pretrained` must not end a training run with a refusal, so it spares the processor's copies instead."""
+    copies = {file: copy for file, copy in readable_copies(folder).items() if file in PROCESSOR_FILES}
+    media = lost_media(copies.values(), templates, named_tokens(STAND_IN_TOKENS | tokenizer_config))
+    if media:
+        kept = " and ".join(map(folder.where, copies))
+        warn_of([f"The tokenizer's template writes no {' or '.join(media)} parts, so the processor's stays in {kept}."])
+    return bool(media)
 
 
-def _cached_repo(repo_id: str, options: dict[str, Any]) -> "HubRepo | None":
-    """The load has just recorded its commit in the cache, so the Hub is not asked again."""
+def _note_origin(holder: Holder, name: str, options: dict[str, Any]) -> Checkpoint | None:
+    """Returns the checkpoint that was loaded, or None for a single file."""
+    if os.path.isdir(name):
+        subfolder = inner_folder(options.get("subfolder"))
+        record_origin(holder, Origin(os.path.realpath(name), subfolder=subfolder))
+        return Folder(Path(name, subfolder))
+    if os.path.exists(name):
+        return None
     from chat_templating.storage.hub import HubRepo, UnknownRepoError
 
     try:
-        return HubRepo(
-            repo_id, options.get("revision"), token=False, cache_dir=options.get("cache_dir"), local_files_only=True
-        )
+        # The load has just recorded its commit in the cache. Asking the Hub again could give a later one.
+        repo = HubRepo(name, options.get("revision"), trust_cache="always", **hub_options_in(options))
     except UnknownRepoError:
-        return None  # A read-only cache records no commit.
+        return None  # Another library may have taught transformers to load from elsewhere.
+    record_origin(holder, repo.origin)
+    return repo
 
 
-def _fetch_processor_template(repo: "HubRepo", options: dict[str, Any]) -> None:
-    """One request the first time: the cache also remembers that a commit has no such file."""
-    from transformers.utils import cached_file
-
-    cached_file(
-        repo.name,
-        PROCESSOR_TEMPLATE,
-        revision=repo.commit,
-        _raise_exceptions_for_missing_entries=False,
-        _raise_exceptions_for_connection_errors=False,
-        **{
-            key: options[key]
-            for key in ("token", "cache_dir", "local_files_only", "subfolder")
-            if options.get(key) is not None
-        },
-    )
+def _read_loaded_files(checkpoint: Checkpoint, holder: Holder, gguf_file: str | None) -> StoredTemplates:
+    if gguf_file:
+        return read_place(checkpoint.path(gguf_file))
+    return read_checkpoint(checkpoint, for_processor=not is_tokenizer(holder))

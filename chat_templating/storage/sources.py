@@ -24,7 +24,7 @@ Source = str | os.PathLike[str]
 Place = Format | Path | Checkpoint | HubFile
 
 FORMAT_PREFIX = "format:"
-HUB_OPTIONS = ("subfolder", "token", "cache_dir", "local_files_only")
+_HUB_OPTIONS = ("subfolder", "token", "cache_dir", "local_files_only")
 MAX_FILE_BYTES = 16 * 2**20
 _FILE_SUFFIXES = (".jinja", ".jinja2", ".j2", ".json", ".txt")
 
@@ -80,6 +80,11 @@ def _locate(source: Source, revision: str | None, hub_options: dict[str, Any]) -
         raise ChatTemplateError(f"There is no file or folder {name!r}.")
     repo = _open_repo("/".join(parts[:2]), revision, hub_options)
     return HubFile(repo, parts[2]) if is_gguf else repo
+
+
+def hub_options_in(options: dict[str, Any]) -> dict[str, Any]:
+    """Those of `from_pretrained`'s options that `locate` takes too."""
+    return {key: options[key] for key in _HUB_OPTIONS if options.get(key) is not None}
 
 
 def read_place(place: Place) -> StoredTemplates:

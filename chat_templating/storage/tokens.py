@@ -5,11 +5,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from chat_templating.errors import ChatTemplateError
-from chat_templating.storage.checkpoint import TOKENIZER_CONFIG, Checkpoint
+from chat_templating.storage.checkpoint import TOKENIZER_CONFIG, TOKENIZER_FILE, Checkpoint
 
 # For rendering where no tokenizer is at hand to supply them.
 STAND_IN_TOKENS = {"bos_token": "<bos_token>", "eos_token": "<eos_token>"}
-_VOCABULARY = "tokenizer.json"
 
 
 def read_special_tokens(checkpoint: Checkpoint) -> dict[str, str]:
@@ -45,9 +44,9 @@ def listed_tokens(checkpoint: Checkpoint) -> dict[str, bool]:
 
 def added_tokens(checkpoint: Checkpoint) -> dict[str, bool] | None:
     """Every added token, and whether it is special. None if the files do not tell."""
-    content = checkpoint.read(_VOCABULARY)
+    content = checkpoint.read(TOKENIZER_FILE)
     if content is not None:
-        return _by_text(_added_in_vocabulary(content, checkpoint.where(_VOCABULARY))) | listed_tokens(checkpoint)
+        return _by_text(_added_in_vocabulary(content, checkpoint.where(TOKENIZER_FILE))) | listed_tokens(checkpoint)
     # A SentencePiece model can hold markers of its own, which only a config's full list repeats.
     is_complete = "vocab.json" in checkpoint.files() or "added_tokens_decoder" in token_settings(checkpoint)
     return listed_tokens(checkpoint) if is_complete else None

@@ -9,12 +9,13 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
-import httpx2
 import huggingface_hub
 import pytest
 from huggingface_hub import constants
 from huggingface_hub.hf_api import api
 from huggingface_hub.utils._http import default_client_factory
+
+from chat_templating.storage.hub import httpx
 
 OWNER_TOKEN, OTHER_TOKEN = "hf_madeUpOwnerToken", "hf_madeUpOtherToken"
 USERS = {OWNER_TOKEN: "owner", OTHER_TOKEN: "other"}
@@ -54,11 +55,15 @@ class Refusal(Exception):
 
 
 class Hub(ThreadingHTTPServer):
-    """`before` maps an action's name, such as "commit", to a function that runs once just before it."""
+    """`before` maps an action's name, such as "commit", to a function that runs once just before it.
+
+    While `outage` is a status, every request gets it.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
+        self.outage = None
         self.repos, self.requests, self.before, self.bytes_sent = {}, [], {}, 0
 
     def add(self, repo_id, folder):
@@ -117,6 +122,8 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
     def route(self, path):
+        if self.server.outage:
+            raise Refusal(self.server.outage)
         token = self.headers.get("Authorization", "").removeprefix("Bearer ")
         if token and token not in USERS:
             raise Refusal(401, message="Invalid credentials in Authorization header")
@@ -144,8 +151,6 @@ class Handler(BaseHTTPRequestHandler):
 
     def info(self, repo_id, revision):
         commit = self.find(repo_id, revision)
-        if revision == commit.sha:
-            self.server.before.pop("listing", lambda: None)()
         return 200, {"id": repo_id, "sha": commit.sha, "siblings": [{"rfilename": name} for name in commit.files]}, {}
 
     def entries(self, repo_id, revision):
@@ -224,7 +229,7 @@ def hub(monkeypatch, tmp_path):
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
     monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
     monkeypatch.setattr(api, "endpoint", server.url)
-    monkeypatch.setattr("transformers.utils.hub._hf_api", None)
+    monkeypatch.setattr("transformers.utils.hub._hf_api", None, raising=False)
     monkeypatch.setenv("HF_TOKEN", OWNER_TOKEN)
 
     def stay_on_loopback(request):
@@ -232,7 +237,7 @@ def hub(monkeypatch, tmp_path):
             pytest.fail(f"A request to {request.url} was about to leave the test's Hub.")
 
     huggingface_hub.set_client_factory(
-        lambda: httpx2.Client(event_hooks={"request": [stay_on_loopback]}, trust_env=False)
+        lambda: httpx.Client(event_hooks={"request": [stay_on_loopback]}, trust_env=False)
     )
     yield server
     huggingface_hub.set_client_factory(default_client_factory)

@@ -37,7 +37,7 @@ def test_revisions(repo):
 def test_a_commit_during_the_read_is_not_mixed_in(hub, repo):
     first = repo.at().sha
     changes = {"chat_template.jinja": NEW.encode(), "tokenizer_config.json": b'{"eos_token": "<new>"}'}
-    hub.before["listing"] = lambda: repo.commit(changes)
+    hub.before["resolve"] = lambda: repo.commit(changes)
     stored = read_templates(REPO)
     assert (stored.templates["default"], stored.special_tokens, stored.commit) == (OLD, {"eos_token": "</s>"}, first)
     assert read_templates(REPO).templates["default"] == NEW
@@ -45,7 +45,7 @@ def test_a_commit_during_the_read_is_not_mixed_in(hub, repo):
 
 def test_a_dropped_connection_reads_the_cache(hub, repo):
     online = read_templates(REPO)
-    hub.before = {"info": hang_up, "listing": hang_up}
+    hub.before = {"info": hang_up}
     assert read_templates(REPO) == online
     assert hub.before == {}
 

@@ -66,7 +66,7 @@ def test_new_tokens_need_the_whole_tokenizer_pushed(repo, tok):
 def test_a_dropped_connection_does_not_make_a_push_trust_the_cache(hub, repo, tok):
     theirs = repo.commit({"README.md": b"New"})
     hf_hub_download(REPO, "README.md")
-    hub.before["listing"] = hang_up
+    hub.before["info"] = hang_up
     with pytest.raises(ChatTemplateError, match="cannot be reached"):
         tok.push_chat_template(REPO)
     assert repo.at() is theirs

@@ -1,0 +1,30 @@
+"""A tokenizer or a processor, as far as storing its template goes."""
+
+from typing import TYPE_CHECKING, TypeAlias
+
+from chat_templating.errors import ChatTemplateError
+from chat_templating.storage.copies import KEY, Templates, by_name
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase, ProcessorMixin
+
+Holder: TypeAlias = "PreTrainedTokenizerBase | ProcessorMixin"
+
+
+def is_tokenizer(holder: Holder) -> bool:
+    # Some tokenizers have a `tokenizer` attribute too, for their backend.
+    return hasattr(holder, "get_added_vocab")
+
+
+def tokenizer_of(holder: Holder) -> "PreTrainedTokenizerBase":
+    tokenizer = holder if is_tokenizer(holder) else getattr(holder, "tokenizer", None)
+    if tokenizer is None:
+        raise ChatTemplateError(f"Expected a tokenizer, or a processor that has one, not a {type(holder).__name__}.")
+    return tokenizer
+
+
+def templates_held_by(holder: Holder) -> Templates:
+    """A processor with no template of its own has its tokenizer's."""
+    from chat_templating.encoding import templates_of
+
+    return by_name(templates_of(holder) or templates_of(tokenizer_of(holder)), KEY)
