@@ -31,6 +31,7 @@ def test_a_class_that_needs_no_vocabulary_file_loads(tmp_path):
     assert load_tokenizer(tmp_path).encode("a", add_special_tokens=False) == [100]
 
 
+@pytest.mark.filterwarnings("ignore:.* hold different templates")
 def test_a_repo_takes_a_revision_and_a_subfolder(hub, tmp_path):  # noqa: F811
     make_checkpoint(tmp_path / "repo/inner", chat_template=OLD)
     write(tmp_path / "repo/tokenizer_config.json", '{"tokenizer_class": "Qwen2Tokenizer"}')

@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
+from chat_templating.cli.options import Subfolder
 from chat_templating.cli.set import (
     AllowDroppedMedia,
     AllowMissingTokens,
-    Subfolder,
     Template,
     TemplateRevision,
     TemplateSubfolder,

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from chat_templating.cli.options import Subfolder
 from chat_templating.cli.terminal import printable
 from chat_templating.errors import ChatTemplateError
 
@@ -17,7 +18,6 @@ Template = Annotated[
 ]
 TemplateRevision = Annotated[str | None, typer.Option(help="A branch, tag or commit, if TEMPLATE is on the Hub.")]
 TemplateSubfolder = Annotated[str | None, typer.Option(help="The folder inside TEMPLATE, if that is a model.")]
-Subfolder = Annotated[str | None, typer.Option(help="The folder inside the model that holds the tokenizer.")]
 AllowMissingTokens = Annotated[
     bool, typer.Option("--allow-missing-tokens", help="Accept role markers that the model has no tokens for.")
 ]

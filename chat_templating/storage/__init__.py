@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 from chat_templating.storage.byte_order_mark import loadable
 from chat_templating.storage.copies import StoredTemplates
 from chat_templating.storage.holders import Holder
-from chat_templating.storage.hooks import after_load, after_processor_save, save_with_tokenizer
+from chat_templating.storage.hooks import after_load, after_processor_save, load_with, save_with_tokenizer
 from chat_templating.storage.local import load_chat_template, save_chat_template
+from chat_templating.storage.mistral_common import is_mistral_common, with_jinja_backend
 from chat_templating.storage.origin import Origin, origin_of
 from chat_templating.storage.response_template import drop_stale_response_template
 from chat_templating.storage.sources import read_templates, resolve_commit
@@ -22,7 +23,9 @@ __all__ = [
     "after_load",
     "after_processor_save",
     "drop_stale_response_template",
+    "is_mistral_common",
     "load_chat_template",
+    "load_with",
     "loadable",
     "origin_of",
     "push_chat_template",
@@ -32,6 +35,7 @@ __all__ = [
     "save_with_tokenizer",
     "upload_with_processor",
     "upload_with_tokenizer",
+    "with_jinja_backend",
 ]
 
 

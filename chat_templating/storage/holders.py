@@ -13,7 +13,7 @@ Holder: TypeAlias = "PreTrainedTokenizerBase | ProcessorMixin"
 
 def is_tokenizer(holder: Holder) -> bool:
     # Some tokenizers have a `tokenizer` attribute too, for their backend.
-    return hasattr(holder, "get_added_vocab")
+    return hasattr(holder, "convert_tokens_to_ids")
 
 
 def tokenizer_of(holder: Holder) -> "PreTrainedTokenizerBase":

@@ -1,12 +1,13 @@
 """What runs inside the `from_pretrained` and `save_pretrained` of a tokenizer or a processor."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from chat_templating.errors import ChatTemplateError
-from chat_templating.storage import changes
-from chat_templating.storage.byte_order_mark import STAND_IN_PREFIX
+from chat_templating.storage import changes, mistral_common
+from chat_templating.storage.byte_order_mark import STAND_IN_PREFIX, loadable
 from chat_templating.storage.checkpoint import Checkpoint, Folder, inner_folder
 from chat_templating.storage.copies import (
     KEY,
@@ -27,6 +28,20 @@ from chat_templating.storage.origin import Origin, record_origin
 from chat_templating.storage.response_template import drop_stale_response_template
 from chat_templating.storage.sources import Source, hub_options_in, read_place
 from chat_templating.storage.tokens import STAND_IN_TOKENS, named_tokens
+
+
+def load_with(from_pretrained: Callable[..., Holder], name_or_path: Source, /, *inputs: Any, **options: Any) -> Holder:
+    """Call transformers' `from_pretrained`, past a byte-order mark, for a tokenizer that renders Jinja templates."""
+    name = loadable(name_or_path, options.get("subfolder"))
+    try:
+        loaded = from_pretrained(name, *inputs, **options)
+    except Exception as error:
+        if not mistral_common.has_raised(error):
+            raise
+    else:
+        if not mistral_common.is_mistral_common(type(loaded)):
+            return loaded
+    return mistral_common.load_instead(name, options)
 
 
 def after_load(holder: Holder, name_or_path: Source, /, **options: Any) -> None:

@@ -34,7 +34,7 @@ def _writes(source: str | None, medium: str, special_tokens: dict[str, Any]) -> 
     for part in parts:
         messages = [{"role": "user", "content": [part, {"type": "text", "text": "What is this?"}]}]
         try:
-            compile_template(source).render(messages, add_generation_prompt=True, **special_tokens)
+            compile_template(source).render(messages, add_generation_prompt=True, rearrange=False, **special_tokens)
         except ChatTemplateError:
             continue
         return True

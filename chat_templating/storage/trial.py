@@ -8,26 +8,6 @@ from chat_templating.storage.copies import DEFAULT, Templates
 if TYPE_CHECKING:
     from chat_templating.template import ChatTemplate
 
-_CHAT = [
-    {"role": "user", "content": "What is the capital of France?"},
-    {"role": "assistant", "content": "Paris."},
-    {"role": "user", "content": "And of Italy?"},
-]
-_CITY = {"type": "object", "properties": {"city": {"type": "string", "description": "A city."}}, "required": ["city"]}
-_TOOLS = [{"type": "function", "function": {"name": "locate", "description": "Finds a city.", "parameters": _CITY}}]
-_DOCUMENTS = [{"title": "Italy", "text": "Its capital is Rome."}]
-_PROMPT = {"add_generation_prompt": True}
-# The first that a template accepts is the one that reviewers see.
-_SAMPLES: tuple[dict[str, Any], ...] = (
-    {"messages": _CHAT, **_PROMPT},
-    {"messages": [{"role": "system", "content": "Be brief."}, *_CHAT], **_PROMPT},
-    {"messages": _CHAT[:2]},
-    {"messages": _CHAT, "tools": _TOOLS, **_PROMPT},
-    {"messages": _CHAT[:1], **_PROMPT},
-)
-# Named templates often work only with one of these.
-_EXTRAS: tuple[dict[str, Any], ...] = ({}, {"tools": _TOOLS}, {"documents": _DOCUMENTS})
-
 
 def try_templates(templates: Templates, special_tokens: dict[str, str], origin: str) -> Templates:
     """A sample prompt from each template, or an error that names the one that does not work."""
@@ -44,11 +24,21 @@ def try_templates(templates: Templates, special_tokens: dict[str, str], origin: 
 def try_template(source: str, special_tokens: dict[str, str]) -> str:
     """A sample prompt. A template may decline some samples, as many do a system message, but must not crash on any."""
     # The compiler is not imported by those who only read templates.
-    from chat_templating.template import ChatTemplate
+    from chat_templating.template.chat_template import compile_template
     from chat_templating.template.checks.dropped import WAYS_OUT
+    from chat_templating.template.samples import ANSWER, FOLLOW_UP, QUESTION, SYSTEM, TOOLS
 
-    template = ChatTemplate(source)
-    outcomes = [_outcome(template, special_tokens | sample) for sample in _SAMPLES]
+    chat = [QUESTION, ANSWER, FOLLOW_UP]
+    # The first that a template accepts is the one that reviewers see.
+    samples: list[dict[str, Any]] = [
+        {"messages": chat, "add_generation_prompt": True},
+        {"messages": [SYSTEM, *chat], "add_generation_prompt": True},
+        {"messages": [QUESTION, ANSWER]},
+        {"messages": chat, "tools": TOOLS, "add_generation_prompt": True},
+        {"messages": [QUESTION], "add_generation_prompt": True},
+    ]
+    template = compile_template(source)
+    outcomes = [_outcome(template, special_tokens | sample) for sample in samples]
     if crash := next((outcome for outcome in outcomes if _is_crash(outcome)), None):
         raise ChatTemplateError(str(crash))
     if prompt := next((outcome for outcome in outcomes if isinstance(outcome, str)), None):
@@ -60,11 +50,15 @@ def try_template(source: str, special_tokens: dict[str, str]) -> str:
 
 def _outcome(template: "ChatTemplate", sample: dict[str, Any]) -> str | ChatTemplateError:
     """The sample's text, or else the mildest error."""
+    from chat_templating.template.samples import DOCUMENTS, TOOLS
+
+    # Named templates often work only with one of these.
+    extras: list[dict[str, Any]] = [{}, {"tools": TOOLS}, {"documents": DOCUMENTS}]
     errors = []
     # Input that the template never reads is refused before it runs, which would hide a crash.
-    for extra in (extra for extra in _EXTRAS if extra.keys() <= template.variables):
+    for extra in (extra for extra in extras if extra.keys() <= template.variables):
         try:
-            return template.render(**extra | sample)
+            return template.render(**extra | sample, rearrange=False)
         except LimitError:
             raise
         except ChatTemplateError as error:

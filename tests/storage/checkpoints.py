@@ -20,6 +20,12 @@ def template(label):
 
 
 OLD, NEW, TOOL_USE = template("old"), template("néw"), template("tools")
+# Writes image parts, as a processor's template does.
+WITH_IMAGES = (
+    "{% for m in messages %}{{ m.role }}: {% for part in m.content %}"
+    "{% if part.type == 'image' %}<image>{% elif part.type == 'text' %}{{ part.text }}{% endif %}"
+    "{% endfor %}{{ eos_token }}{% endfor %}"
+)
 BROKEN = "{% for m in messages %}\n{% if m.role == 'user' %}\n{{ m.content }}\n{% endfor %}"
 
 

@@ -1,10 +1,13 @@
 import json
 import shutil
+import warnings
 
 import pytest
+from transformers.utils import hub as transformers_hub
 
 from chat_templating import AutoChatTokenizer, ChatTemplateMixin
 from chat_templating.storage import read_templates
+from chat_templating.storage.copies import as_attribute
 from tests.storage.checkpoints import CHAT, NEW, OLD, TOOL_USE, contents, ids, make_checkpoint, plain, write, write_gguf
 from tests.support import FIXTURES
 
@@ -73,6 +76,9 @@ def test_a_cached_load_makes_the_requests_of_transformers(hub, tmp_path, config)
     assert counts[2] <= counts[1]
 
 
+@pytest.mark.skipif(
+    not hasattr(transformers_hub, "resolve_revision"), reason="this transformers asks for each file anew"
+)
 def test_template_and_tokenizer_come_from_one_commit(hub, tmp_path):
     repo = hub.add("owner/model", make_checkpoint(tmp_path / "first", {"chat_template.jinja": OLD}))
     newer = contents(make_checkpoint(tmp_path / "second", {"chat_template.jinja": NEW}, tokens=["<new>"]))
@@ -121,7 +127,7 @@ def test_push_to_hub_round_trips(hub, tmp_path):
 def test_save_pretrained_pushes_a_template_that_was_already_in_the_folder(hub, tmp_path):
     hub.add("owner/model", make_checkpoint(tmp_path / "remote", {"chat_template.jinja": OLD}))
     folder = make_checkpoint(tmp_path / "model", {"chat_template.jinja": NEW})
-    load(folder).save_pretrained(folder, push_to_hub=True, repo_id="owner/model")
+    load(folder).save_pretrained(str(folder), push_to_hub=True, repo_id="owner/model")
     assert plain("owner/model").chat_template == NEW
 
 
@@ -148,3 +154,34 @@ def test_a_folder_saved_by_version_0_1_opens(tmp_path):
         198,
     ]
     assert ids(tok) == ids(plain(folder))
+
+
+def load_with_warnings(source, **options):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        tok = load(source, **options)
+    return tok.chat_template, sum("hold different templates" in str(warning.message) for warning in caught)
+
+
+@pytest.mark.parametrize("subfolder", ["", "inner/most"])
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"processor_config.json": {"chat_template": NEW}}, (NEW, 0)),
+        (NAMED_FILES, ({"default": OLD, "tool_use": TOOL_USE}, 0)),
+        ({"chat_template.jinja": OLD, "chat_template.json": {"chat_template": NEW}}, (OLD, 1)),
+    ],
+)
+def test_a_repo_loads_as_its_folder_does(hub, tmp_path, files, expected, subfolder):
+    make_checkpoint(tmp_path / "model" / subfolder, files | {"config.json": {}})
+    hub.add("owner/model", tmp_path / "model")
+    assert load_with_warnings(tmp_path / "model", subfolder=subfolder) == expected
+    assert load_with_warnings("owner/model", subfolder=subfolder) == expected
+    assert load_with_warnings("owner/model", subfolder=subfolder, local_files_only=True) == expected
+    assert as_attribute(read_templates("owner/model", subfolder=subfolder).templates) == expected[0]
+
+
+def test_a_byte_order_mark_in_a_subfolder(tmp_path):
+    config = make_checkpoint(tmp_path / "inner", chat_template=OLD) / "tokenizer_config.json"
+    write(config, "\ufeff" + config.read_text())
+    assert load(tmp_path, subfolder="inner").chat_template == OLD

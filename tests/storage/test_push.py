@@ -93,7 +93,7 @@ def test_uploading_the_whole_tokenizer_removes_stale_templates(repo, tok, tmp_pa
     repo.commit({"additional_chat_templates/tool_use.jinja": TOOL_USE.encode(), "notes.jinja": b"Mine"})
     revision = "main"
     if upload == "save_pretrained":
-        tok.save_pretrained(tmp_path / "saved", push_to_hub=True, repo_id=REPO)
+        tok.save_pretrained(str(tmp_path / "saved"), push_to_hub=True, repo_id=REPO)
     elif upload == "commit":
         assert tok.push_to_hub(REPO).oid == repo.at().sha
     else:
