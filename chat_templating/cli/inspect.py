@@ -69,11 +69,16 @@ def command(
     chat = read_chat(file)
     if html is not None and file != "-" and html.exists() and html.samefile(file):
         raise ChatTemplateError(f"The page would replace the chat in {file}. Give --html another name.")
-    chat["chat_template_kwargs"] = chat.get("chat_template_kwargs", {}) | parse_variables(variables)
-    chat |= {"train_on": train_on, "allow_dropped": allow_dropped, "rearrange": not no_rearrange}
-    if generation_prompt is not None:
-        chat["add_generation_prompt"] = generation_prompt
-    inspection = inspect(load_tokenizer(model, revision, subfolder=subfolder), chat_template=template, **chat)
+    inspection = inspect(
+        load_tokenizer(model, revision, subfolder=subfolder),
+        chat,
+        chat_template=template,
+        add_generation_prompt=generation_prompt,
+        train_on=train_on,
+        allow_dropped=allow_dropped,
+        rearrange=not no_rearrange,
+        chat_template_kwargs=parse_variables(variables),
+    )
     if html == Path("-"):
         sys.stdout.buffer.write(inspection.to_html().encode())
         return

@@ -50,6 +50,13 @@ def inspect(
     name = ModelFormat.of(tok).name
     check_train_on(train_on)
     request = open_request(messages)
+    tools, documents = (
+        (request.tools if tools is None else tools),
+        (request.documents if documents is None else documents),
+    )
+    continue_final_message = continue_final_message or request.continue_final_message or False
+    if add_generation_prompt is None:
+        add_generation_prompt = request.add_generation_prompt
     if add_generation_prompt is None:
         add_generation_prompt = not continue_final_message and not assistant_spoke_last(request)
     codec = codec_for(tok, chat_template, tools)
@@ -63,7 +70,7 @@ def inspect(
         keep_history=keep_history,
         now=now,
     )
-    renderer = codec.renderer(options, (chat_template_kwargs or {}) | variables, tools, documents)
+    renderer = codec.renderer(options, request.variables | (chat_template_kwargs or {}) | variables, tools, documents)
     rendering = renderer.trace(request.items, with_extras=True)
     ids, ranges = encode_with_ranges(codec.encoder, rendering.text, renderer.learned(rendering, train_on))
     _check_length(ids)
