@@ -1,7 +1,7 @@
 """Finding where sampled ids spell the same text as other ids, in other tokens."""
 
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import accumulate, pairwise
@@ -79,18 +79,21 @@ class Aligner:
             if self._control_ids.isdisjoint([*patch.ids, *new[patch.start - offset : patch.end - offset]])
         ]
 
-    def counterparts(self, old: list[int], new: list[int]) -> list[int | None]:
-        """For each token of `old`, the index of the token of `new` that holds its last byte, if one does."""
-        if old == new[-len(old) :]:
-            return list(range(len(new) - len(old), len(new)))
-        (old_text, old_edges), (new_text, new_edges) = self._spell(old), self._spell(new)
-        new_starts = list(new_edges)
-        found: list[int | None] = [None] * len(old)
-        for block in _shared_blocks(old_text, new_text):
-            for step in range(block.size):
-                if after := old_edges.get(block.old_start + step + 1):
-                    found[after - 1] = new_edges[new_starts[bisect_right(new_starts, block.new_start + step) - 1]]
-        return found
+    def places(self, old: list[int], new: list[int], stretches: Iterable[range]) -> Iterator[range]:
+        """For each stretch of `new`, the tokens of `old` that hold its text. There are none unless they hold it all."""
+        old_starts, new_starts = (list(accumulate(map(len, map(self._spelling, ids)), initial=0)) for ids in (old, new))
+        blocks = _shared_blocks(self.spelled(old), self.spelled(new))
+        for stretch in stretches:
+            start, end = new_starts[stretch.start], new_starts[stretch.stop]
+            block = blocks[bisect_right(blocks, start, key=lambda block: block.new_start) - 1]
+            if block.new_start <= start and end <= block.new_start + block.size:
+                shift = block.old_start - block.new_start
+                yield range(bisect_right(old_starts, start + shift) - 1, bisect_left(old_starts, end + shift))
+            else:
+                yield range(0)
+
+    def spelled(self, ids: list[int]) -> bytes:
+        return b"".join(map(self._spelling, ids))
 
     def _spell(self, ids: list[int]) -> tuple[bytes, dict[int, int]]:
         """The bytes of `ids`, and for each byte at which a token starts, the token's index."""

@@ -7,7 +7,7 @@ from chat_templating.conversation.intake import copied, role_of
 from chat_templating.conversation.renderer import ConversationRenderer
 from chat_templating.conversation.sequel import Sequel, sequel, turns_of
 from chat_templating.conversation.sequences import common_length
-from chat_templating.conversation.stopping import Reply
+from chat_templating.conversation.stopping import ReplyIds
 from chat_templating.conversation.window import window_for
 from chat_templating.errors import ChatTemplateError
 from chat_templating.messages import Json
@@ -23,7 +23,7 @@ _PROMPT_END = 512
 
 
 @dataclass(slots=True)
-class AppendedPrompt:
+class ExtendedPrompt:
     """The first `count` ids of the history, which are not copied, and then `new`."""
 
     history: list[int]
@@ -57,7 +57,7 @@ class AppendedHistory:
         # The stop that ended the last reply, if any.
         self._ending = ""
 
-    def prompt(self, messages: list[Json], limit: int | None) -> AppendedPrompt:
+    def prompt(self, messages: list[Json], limit: int | None) -> ExtendedPrompt:
         self.check_unchanged(messages)
         if written := self._written_replies(messages):
             # The caller's own replies are checked before any of them is fixed.
@@ -66,11 +66,11 @@ class AppendedHistory:
                 self._add_written_reply(messages[: index + 1])
         return _within(self._prompt_after_fixed(messages, self._renderer.checked), limit)
 
-    def prompt_of_last_reply(self, messages: list[Json], reply: Reply, limit: int | None) -> AppendedPrompt:
+    def prompt_of_last_reply(self, messages: list[Json], reply: ReplyIds, limit: int | None) -> ExtendedPrompt:
         self.check_unchanged(messages)
         count = len(self._ids) - len(reply.ids)
         text = decoded(self._tokenizer, self._ids[max(count - _PROMPT_END, 0) : count])
-        return _within(AppendedPrompt(self._ids, count, [], text), limit)
+        return _within(ExtendedPrompt(self._ids, count, [], text), limit)
 
     def check_unchanged(self, messages: list[Json]) -> None:
         if messages[: len(self._messages)] != self._messages:
@@ -79,17 +79,17 @@ class AppendedHistory:
                 "keep_history=True a conversation only grows."
             )
 
-    def keep(self, prompt: AppendedPrompt) -> None:
+    def keep(self, prompt: ExtendedPrompt) -> None:
         """Nothing is fixed until a reply follows."""
 
-    def add_reply(self, prompt: AppendedPrompt, reply: Reply, messages: list[Json]) -> None:
+    def add_reply(self, prompt: ExtendedPrompt, reply: ReplyIds, messages: list[Json]) -> None:
         self._ids[prompt.count :] = prompt.new + reply.ids
         first_new = min(len(self._messages), len(messages) - 1)
         self._messages[first_new:] = copied(messages[first_new:])
         self._ending = reply.ending
 
-    def restore(self, prompt: list[int], reply: Reply, messages: list[Json], after_patches: int | None) -> None:
-        self.add_reply(AppendedPrompt(self._ids, 0, prompt, ""), reply, messages)
+    def restore(self, prompt: list[int], reply: ReplyIds, messages: list[Json], after_patches: int | None) -> None:
+        self.add_reply(ExtendedPrompt(self._ids, 0, prompt, ""), reply, messages)
 
     def _written_replies(self, messages: list[Json]) -> list[int]:
         """The new replies that the caller added, each as the answer to what stands before it."""
@@ -117,19 +117,19 @@ class AppendedHistory:
         reasoning = self._layout.reasoning
         if reasoning and prompt.text.rstrip().endswith(reasoning.opening) and reasoning.closing not in text[start:end]:
             ids = self._encoder.encode(reasoning.closing, continues=True) + ids
-        self.add_reply(prompt, Reply(ids, self._end_of_turn(text, end), has_stop_token=False), messages)
+        self.add_reply(prompt, ReplyIds(ids, self._end_of_turn(text, end), has_stop_token=False), messages)
 
-    def _prompt_after_fixed(self, messages: list[Json], using: Renderer) -> AppendedPrompt:
+    def _prompt_after_fixed(self, messages: list[Json], using: Renderer) -> ExtendedPrompt:
         if not self._messages:
             text = using.text(messages)
-            return AppendedPrompt(self._ids, 0, self._encoder.encode(text), text)
+            return ExtendedPrompt(self._ids, 0, self._encoder.encode(text), text)
         reply = len(self._messages) - 1
         try:
             after = sequel(self._renderer, using, *self._window.around(messages, reply))
         except ChatTemplateError:
             # Once more among all the others, for an error that gives the right index.
             after = sequel(self._renderer, using, messages, reply)
-        return AppendedPrompt(self._ids, len(self._ids), self._ids_of(after), after.text)
+        return ExtendedPrompt(self._ids, len(self._ids), self._ids_of(after), after.text)
 
     def _ids_of(self, after: Sequel) -> list[int]:
         """The ids that follow the last reply, with the end of its turn if the model did not write that."""
@@ -159,7 +159,7 @@ class AppendedHistory:
         return self._encoder.encode(text, continues=True)
 
 
-def _within(prompt: AppendedPrompt, limit: int | None) -> AppendedPrompt:
+def _within(prompt: ExtendedPrompt, limit: int | None) -> ExtendedPrompt:
     if limit is not None and len(prompt) > limit:
         raise ChatTemplateError(
             f"The context is full: the prompt has {len(prompt)} tokens, and there is room for {max(limit, 0)}. With "

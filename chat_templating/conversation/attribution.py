@@ -1,10 +1,13 @@
 """Which message each token of a training example belongs to. It is worked out only on request."""
 
+from itertools import groupby
+
 from chat_templating.conversation.alignment import Aligner
 from chat_templating.conversation.intake import role_of
 from chat_templating.conversation.renderer import ConversationRenderer
 from chat_templating.conversation.samples import Run
 from chat_templating.messages import Json
+from chat_templating.template import Rendering
 
 NO_MESSAGE = -1
 
@@ -19,9 +22,10 @@ def message_indices(run: Run, messages: list[Json], renderer: ConversationRender
         reply = positions[id(placed.sample.message)]
         if given := run.ids[len(indices) : placed.start - placed.sample.opening]:
             shown = _shown_between(previous, reply, roles)
-            ids, owners = _owned_ids([messages[index] for index in shown], renderer)
-            found = (NO_MESSAGE if at is None else owners[at] for at in aligner.counterparts(given, ids))
-            indices += [NO_MESSAGE if owner == NO_MESSAGE else shown[owner] for owner in found]
+            chat = renderer.writable([messages[index] for index in shown])
+            indices += [
+                owner if owner == NO_MESSAGE else shown[owner] for owner in _owners(given, chat, renderer, aligner)
+            ]
         indices += [reply] * (placed.end - len(indices))
         previous = reply
     return indices
@@ -36,11 +40,25 @@ def _shown_between(previous: int | None, reply: int, roles: list[str]) -> list[i
     return [*range(first_turn), *question, *range(previous, reply)]
 
 
-def _owned_ids(messages: list[Json], renderer: ConversationRenderer) -> tuple[list[int], list[int]]:
+def _owners(given: list[int], chat: list[Json], renderer: ConversationRenderer, aligner: Aligner) -> list[int]:
+    """Find each message's text among the ids that the model was given. Text that was edited since has no message."""
+    owners = [NO_MESSAGE] * len(given)
+    if not chat:
+        return owners
+    ids, of_ids = _owned_ids(renderer.lenient.trace(chat), renderer)
+    stretches, start = {}, 0
+    for owner, group in groupby(of_ids):
+        end = start + len(list(group))
+        if owner != NO_MESSAGE:
+            stretches[range(start, end)] = owner
+        start = end
+    for owner, place in zip(stretches.values(), aligner.places(given, ids, stretches), strict=True):
+        owners[place.start : place.stop] = [owner] * len(place)
+    return owners
+
+
+def _owned_ids(rendering: Rendering, renderer: ConversationRenderer) -> tuple[list[int], list[int]]:
     """The prompt's ids, and the message of each."""
-    if not messages:
-        return [], []
-    rendering = renderer.lenient.trace(renderer.writable(messages))
     # One more place, for a token at the end that stands for no character.
     owners = [NO_MESSAGE] * (len(rendering.text) + 1)
     for span in rendering.spans:

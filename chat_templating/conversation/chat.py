@@ -6,11 +6,12 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from chat_templating.conversation.intake import Intake, copied
+from chat_templating.conversation.pickles_0_1 import arguments_of, samples_of
 from chat_templating.conversation.pieces import NewText, Piece, content_of
 from chat_templating.conversation.rollout import Rollout, Turn
 from chat_templating.conversation.samples import Example, as_logprobs, packed
 from chat_templating.conversation.settings import ChatSettings, documents_of, refuse_misplaced_option, tools_of
-from chat_templating.conversation.state import PromptChoice, Snapshot, snapshot_of, state_of
+from chat_templating.conversation.state import PromptChoice, SavedEnding, Snapshot, snapshot_of, state_of
 from chat_templating.encoding import codec_for, options_for
 from chat_templating.errors import ChatTemplateError, import_extra
 from chat_templating.messages import Json, open_request
@@ -197,6 +198,17 @@ class Conversation:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restored, (type(self), self.tokenizer, self.model, self._source, self._snapshot())
+
+    def __setstate__(self, state: tuple[Json, object]) -> None:
+        """Only a pickle of release 0.1 comes this way."""
+        attributes = state[0]
+        Conversation.__init__(self, **arguments_of(attributes))
+        samples, ending = samples_of(attributes), None
+        if samples:
+            reply = self._rollout.stops.reply([], samples[-1].sampled, self.stop_token_ids)
+            ending = SavedEnding(attributes["finish_reason"], reply.ending, reply.has_stop_token, after_patches=0)
+        saved = Snapshot(self._settings, attributes["messages"], samples, ending, PromptChoice())
+        self._restore(self.tokenizer, self.model, self._source, saved)
 
     def __copy__(self) -> "Conversation":
         return _restored(type(self), self.tokenizer, self.model, self._source, self._snapshot())

@@ -2,7 +2,7 @@
 
 from typing import Protocol, TypeVar
 
-from chat_templating.conversation.stopping import Reply
+from chat_templating.conversation.stopping import ReplyIds
 from chat_templating.messages import Json
 
 
@@ -31,7 +31,7 @@ class History(Protocol[_Prompt]):
     def prompt(self, messages: list[Json], limit: int | None) -> _Prompt:
         """The prompt for the next reply, of at most `limit` ids."""
 
-    def prompt_of_last_reply(self, messages: list[Json], reply: Reply, limit: int | None) -> _Prompt:
+    def prompt_of_last_reply(self, messages: list[Json], reply: ReplyIds, limit: int | None) -> _Prompt:
         """The prompt after which `reply`, the last of `messages`, goes on."""
 
     def check_unchanged(self, messages: list[Json]) -> None:
@@ -40,8 +40,8 @@ class History(Protocol[_Prompt]):
     def keep(self, prompt: _Prompt) -> None:
         """Note a prompt that was handed out, so that the next is quick to build."""
 
-    def add_reply(self, prompt: _Prompt, reply: Reply, messages: list[Json]) -> None:
+    def add_reply(self, prompt: _Prompt, reply: ReplyIds, messages: list[Json]) -> None:
         """`messages` end with the reply. One that went on replaces its start."""
 
-    def restore(self, prompt: list[int], reply: Reply, messages: list[Json], after_patches: int | None) -> None:
+    def restore(self, prompt: list[int], reply: ReplyIds, messages: list[Json], after_patches: int | None) -> None:
         """Go on from the ids of a saved turn. `messages` end with its reply."""

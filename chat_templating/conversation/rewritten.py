@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from chat_templating.conversation.alignment import Aligner, Patch, patched
 from chat_templating.conversation.renderer import ConversationRenderer
 from chat_templating.conversation.sequences import common_length
-from chat_templating.conversation.stopping import Reply
+from chat_templating.conversation.stopping import ReplyIds
 from chat_templating.encoding.truncation import truncate_prompt
 from chat_templating.errors import ChatTemplateError
 from chat_templating.messages import Json, Message
@@ -27,7 +27,7 @@ class EncodedPrompt:
     # How many ids follow the last patch, if there is one.
     after_patches: int | None = None
     # What the model wrote after it.
-    reply: Reply | None = None
+    reply: ReplyIds | None = None
 
     def ids(self) -> list[int]:
         return patched(self.canonical, self.patches)
@@ -65,7 +65,7 @@ class RewrittenHistory:
             room = min(room - 1, limit - (len(prompt) - len(prompt.canonical)))
         return prompt
 
-    def prompt_of_last_reply(self, messages: list[Json], reply: Reply, limit: int | None) -> EncodedPrompt:
+    def prompt_of_last_reply(self, messages: list[Json], reply: ReplyIds, limit: int | None) -> EncodedPrompt:
         if limit is not None and limit < 1:
             raise ChatTemplateError(f"The context is full: the reply that is to go on has {len(reply.ids)} tokens.")
         return self.prompt(messages[:-1], limit)
@@ -76,10 +76,10 @@ class RewrittenHistory:
     def keep(self, prompt: EncodedPrompt) -> None:
         self._kept = prompt
 
-    def add_reply(self, prompt: EncodedPrompt, reply: Reply, messages: list[Json]) -> None:
+    def add_reply(self, prompt: EncodedPrompt, reply: ReplyIds, messages: list[Json]) -> None:
         self._kept, self.after_patches = replace(prompt, reply=reply), prompt.after_patches
 
-    def restore(self, prompt: list[int], reply: Reply, messages: list[Json], after_patches: int | None) -> None:
+    def restore(self, prompt: list[int], reply: ReplyIds, messages: list[Json], after_patches: int | None) -> None:
         """With no text to go by, the next prompt is encoded whole, and compared with these ids from their start."""
         self.add_reply(EncodedPrompt(canonical=prompt, after_patches=after_patches), reply, messages)
 
@@ -119,7 +119,7 @@ class RewrittenHistory:
         turns = self._renderer.lenient.turns(rendering)
         return len(self._encoder.encode(rendering.text[: turns[-1].end])) if turns else 0
 
-    def _is_odd(self, reply: Reply) -> bool:
+    def _is_odd(self, reply: ReplyIds) -> bool:
         """Whether the model spelled its text in other tokens than the encoder would."""
         text = decoded(self._tokenizer, reply.body)
         return all(reply.body != self._encoder.encode(text, continues=continues) for continues in (True, False))

@@ -12,7 +12,7 @@ from chat_templating.conversation.renderer import ConversationRenderer
 from chat_templating.conversation.rewritten import RewrittenHistory
 from chat_templating.conversation.samples import Example, Sample, SampleLog
 from chat_templating.conversation.state import PromptChoice, SavedEnding, SavedSample, Snapshot
-from chat_templating.conversation.stopping import Reply, Stops
+from chat_templating.conversation.stopping import ReplyIds, Stops
 from chat_templating.encoding import ChatCodec
 from chat_templating.errors import ChatTemplateError
 from chat_templating.messages import Json
@@ -60,7 +60,7 @@ class Rollout:
             if saved.settings.keep_history
             else RewrittenHistory(tokenizer, self._renderer, self._aligner)
         )
-        self._last_reply: Reply | None = None
+        self._last_reply: ReplyIds | None = None
         self.finish_reason: Literal["stop", "length"] | None = None
         if saved.ending is not None:
             self._restore(saved.samples, saved.ending, messages)
@@ -151,7 +151,7 @@ class Rollout:
             self.log.add(Sample(message, each.shared, each.new, each.opening, each.sampled, each.logprobs))
         last, ids = samples[-1], self.log.ids
         start = len(ids) - len(last.sampled) - last.opening
-        self._last_reply = Reply(ids[start:], ending.stop, ending.has_stop_token)
+        self._last_reply = ReplyIds(ids[start:], ending.stop, ending.has_stop_token)
         self.finish_reason = ending.finish_reason
         through_reply = messages[: (last.message or 0) + 1]
         self._history.restore(ids[:start], self._last_reply, through_reply, ending.after_patches)
@@ -171,7 +171,7 @@ class Rollout:
             raise ChatTemplateError("The last reply was edited, so its sampled ids cannot go on.")
         return Turn(messages.copy(), [], choice, prompt, reply.ids)
 
-    def _parsed(self, prompt: Prompt, reply: Reply, stop_ids: list[int], stopped: bool) -> Json:
+    def _parsed(self, prompt: Prompt, reply: ReplyIds, stop_ids: list[int], stopped: bool) -> Json:
         parser = self.parser(prompt, stop_ids)
         parser.feed(reply.ids)
         parser.finish(stopped)

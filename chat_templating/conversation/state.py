@@ -111,12 +111,13 @@ def snapshot_of(state: object, tokenizer: "PreTrainedTokenizerBase") -> Snapshot
 
 
 def _check_consistency(saved: Snapshot) -> None:
+    replies = {index for index, message in enumerate(saved.messages) if message.get("role") == "assistant"}
     length = 0
     for index, sample in enumerate(saved.samples):
         if (
             sample.shared > length
             or sample.opening > sample.shared + len(sample.new)
-            or (sample.message is not None and sample.message >= len(saved.messages))
+            or (sample.message is not None and sample.message not in replies)
             or (sample.message is None and saved.settings.keep_history)
             or (sample.logprobs is None) != (saved.samples[0].logprobs is None)
             or (sample.logprobs is not None and len(sample.logprobs) != len(sample.sampled))

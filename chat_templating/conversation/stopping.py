@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
 
-class Reply(NamedTuple):
+class ReplyIds(NamedTuple):
     """All ids of one reply, with any that were forced or sampled before it was cut off."""
 
     ids: list[int]
@@ -46,12 +46,12 @@ class Stops:
         tail = decoded(self._tokenizer, ids[-self._longest :])
         return next((text for text in self.texts if text in tail), "")
 
-    def reply(self, opening: list[int], sampled: list[int], stop_ids: list[int]) -> Reply:
+    def reply(self, opening: list[int], sampled: list[int], stop_ids: list[int]) -> ReplyIds:
         """The reply through its first stop token. What follows is padding, or a turn that is not the model's."""
         stop = min((sampled.index(token) for token in stop_ids if token in sampled), default=None)
         if stop is None:
             ids = opening + sampled
-            return Reply(ids, self.text_at_end(ids), has_stop_token=False)
+            return ReplyIds(ids, self.text_at_end(ids), has_stop_token=False)
         # A model may have more rows than the vocabulary has entries.
         ending = self._encoder.token(sampled[stop]) or "\0"
-        return Reply(opening + sampled[: stop + 1], ending, has_stop_token=True)
+        return ReplyIds(opening + sampled[: stop + 1], ending, has_stop_token=True)
