@@ -90,7 +90,10 @@ def label_at(keys: Json, key: str, path: str) -> str | None:
 
 
 def is_empty(value: object) -> bool:
-    return value is None or (isinstance(value, (str, list, tuple, dict)) and not value)
+    if isinstance(value, (str, list, tuple, dict)):
+        return not value
+    # pandas holds a row's lists as arrays.
+    return value is None or (type(value).__module__ == "numpy" and getattr(value, "size", None) == 0)
 
 
 def unread(keys: Json, read: frozenset[str], path: str, keeps: Collection[str] = ()) -> Json | None:

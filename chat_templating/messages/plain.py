@@ -38,7 +38,7 @@ def plain(value: Any, path: str = "", depth: int = 0) -> Any:
         return int(value) if isinstance(value, int) else float(value)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return plain({field.name: getattr(value, field.name) for field in dataclasses.fields(value)}, path, depth)
-    if callable(getattr(value, "model_dump", None)):
+    if callable(getattr(value, "model_dump", None)) and not isinstance(value, type):
         return plain(value.model_dump(), path, depth)
     # numpy's scalars, and the flat arrays in which pandas holds a row's lists.
     if kind.__module__ == "numpy" and hasattr(value, "ndim") and value.ndim <= (bool(path) or value.dtype.kind in "OU"):

@@ -132,7 +132,7 @@ def _items(value: Any, name: str) -> Sequence[Any]:
         return as_list(value, name)
     # Gemini's client also takes one content, and parts that stand alone.
     items: list[Any] = []
-    for role, group in groupby(value if isinstance(value, _SEQUENCES) else [value], _speaker_of_lone_part):
+    for role, group in groupby([value] if keys_of(value) else as_list(value, name), _speaker_of_lone_part):
         neighbours = list(group)
         items += neighbours if role is None else [{"role": role, "parts": neighbours}]
     return items

@@ -1,7 +1,7 @@
 """The tools of every dialect, and Python's functions and classes, as JSON schemas."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import msgspec
@@ -9,7 +9,7 @@ import msgspec
 from chat_templating.errors import ChatTemplateError
 from chat_templating.messages import schemas
 from chat_templating.messages.dialects.gemini import snake_case
-from chat_templating.messages.keys import is_empty, keys_of, object_at, text_at, unknown_key, unread
+from chat_templating.messages.keys import all_keys_of, is_empty, keys_of, object_at, text_at, unknown_key, unread
 from chat_templating.messages.model import Json, Tool
 from chat_templating.messages.padding import drop_nulls, unpadded_tool
 from chat_templating.messages.pieces import qualified
@@ -18,7 +18,7 @@ from chat_templating.messages.request import as_list
 
 # The byte for null in MessagePack. Where it is absent, so is the value.
 _NULL = 0xC0
-_encode = msgspec.msgpack.Encoder().encode
+_encode_plain = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder().decode
 
 # Each dialect's names for the schema of a tool's arguments, and for that of its result.
@@ -34,10 +34,26 @@ _GEMINI_BUILT_INS = frozenset(
 _GROUP_KEYS = _GEMINI_BUILT_INS | {"function_declarations", "tool_spec", "system_tool", "cache_point"}
 
 
+def _held_by(value: Any) -> tuple[str, Any]:
+    """All that reading takes from an object that is no plain data, marked so that it equals no other tool."""
+    if hasattr(value, "tool_call_schema"):
+        return "LangChain", _from_langchain(value, "").schema
+    if not hasattr(value, "__pydantic_fields_set__"):
+        raise TypeError
+    return ("class", schemas.from_class(value, "")) if isinstance(value, type) else ("object", all_keys_of(value))
+
+
+_encode = msgspec.msgpack.Encoder(enc_hook=_held_by).encode
+
+
 def serialize(value: Any) -> bytes | None:
-    """All that `value` holds now, or None if it is not plain data. Far quicker than walking it in Python."""
+    """All that tools hold now, or None if that cannot be told. Far quicker than walking them in Python."""
+    return _serialized(value, _encode)
+
+
+def _serialized(value: Any, encode: Callable[[Any], bytes]) -> bytes | None:
     try:
-        return _encode(value)
+        return encode(value)
     except (TypeError, ValueError, OverflowError, RecursionError):
         return None
 
@@ -45,7 +61,7 @@ def serialize(value: Any) -> bytes | None:
 def read_tools(tools: Any, path: str = "tools") -> list[Tool]:
     """Read tools in any dialect, functions with type hints and a docstring, pydantic classes and LangChain's tools."""
     tools = as_list(tools, path)
-    serialized = serialize(tools)
+    serialized = _serialized(tools, _encode_plain)
     may_be_padded = serialized is None or _NULL in serialized
     read: list[Tool] = []
     for index, given in enumerate(tools if serialized is None else _decode(serialized)):
@@ -78,7 +94,9 @@ def _read_tool(given: Any, path: str) -> list[Tool]:
         )
     kind = keys.get("type")
     if "function" in keys:
-        return [Tool(plain(given) if isinstance(keys["function"], (dict, str)) else _without_unset(keys), path)]
+        return [
+            Tool(plain(given, path) if isinstance(keys["function"], (dict, str)) else _without_unset(keys, path), path)
+        ]
     if kind == "namespace":
         return _from_namespace(keys, path)
     if "custom" in keys:
@@ -92,16 +110,16 @@ def _read_tool(given: Any, path: str) -> list[Tool]:
         return _from_group(keys, path)
     if kind is None and (_has_gemini_types(keys) or not isinstance(given, Mapping)):
         return [_from_flat(keys, path, is_gemini=True)]
-    return [Tool(plain(given if isinstance(given, dict) else keys), path)]
+    return [Tool(plain(given if isinstance(given, dict) else keys, path), path)]
 
 
 def _nested(function: Json, path: str) -> Tool:
     return Tool({"type": "function", "function": function}, path)
 
 
-def _without_unset(keys: Json) -> Json:
+def _without_unset(keys: Json, path: str) -> Json:
     """An SDK's object has a null for each field that the caller did not set."""
-    schema: Json = plain(keys | {"function": keys_of(keys["function"])})
+    schema: Json = plain(keys | {"function": object_at(keys["function"], f"{path}.function")}, path)
     return {"type": "function"} | schema
 
 

@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 
+import pyarrow
 import pytest
 
 from chat_templating.messages import (
@@ -38,6 +39,15 @@ def test_one_conversation_has_one_meaning(write):
         before = repr(body)
         assert meaning(body) == meaning(documented(story(seed))), seed
         assert repr(body) == before
+
+
+@pytest.mark.parametrize("name", ["gemini, as JSON", "bedrock", "sharegpt"])
+def test_rows_that_went_through_arrow_and_pandas(name):
+    bodies = [SPELLINGS[name](story(seed)) for seed in range(8)]
+    table = pyarrow.Table.from_struct_array(pyarrow.array(bodies))
+    for rows in (table.to_pylist(), table.to_pandas().to_dict("records")):
+        for body, row in zip(bodies, rows, strict=True):
+            assert meaning(row)[0] == meaning(body)[0]
 
 
 @spellings

@@ -8,6 +8,7 @@ from langchain_core.tools import tool as langchain_tool
 
 from chat_templating import ChatTemplateError
 from chat_templating.messages import read_tools
+from chat_templating.messages.tools import serialize
 
 PARAMETERS = {
     "type": "object",
@@ -80,6 +81,15 @@ def test_a_schema_shares_nothing_with_the_callers():
     for given in (FIND, FUNCTION, Find, {"name": "find", "input_schema": PARAMETERS}):
         read_tools([given])[0].function["parameters"]["required"].clear()
         assert read_tools([given])[0].function["parameters"]["required"] == ["title"]
+
+
+def test_objects_serialize_to_all_that_they_hold_now():
+    declared, wrapped = gemini.Tool(function_declarations=[FUNCTION]), langchain_tool(find)
+    before = [serialize([tool]) for tool in (declared, wrapped, Find, FIND)]
+    declared.function_declarations[0].parameters.properties["title"].description = wrapped.description = "Changed."
+    assert None not in before and b"Its name." in before[2]
+    assert len({*before, serialize([declared]), serialize([wrapped])}) == 6
+    assert serialize([find]) is None
 
 
 def test_a_class_that_refers_to_itself():

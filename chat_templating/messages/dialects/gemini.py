@@ -8,10 +8,20 @@ from typing import Any
 
 from chat_templating.errors import ChatTemplateError
 from chat_templating.messages.dialects import openai_chat
-from chat_templating.messages.keys import NO_CONTENT, WEIGHT_KEYS, json_text, label_at, object_at, text_at, unread
+from chat_templating.messages.keys import (
+    NO_CONTENT,
+    WEIGHT_KEYS,
+    is_empty,
+    json_text,
+    label_at,
+    object_at,
+    text_at,
+    unread,
+)
 from chat_templating.messages.media import inline, part_by_mime_type
 from chat_templating.messages.model import Json, Message, Part
 from chat_templating.messages.pieces import Draft, Piece, Reasoning, new_call, other_part, weight_of
+from chat_templating.messages.request import as_list
 
 # A part has no type: one of these keys says what it is.
 PART_KEYS = frozenset(
@@ -73,10 +83,10 @@ def _read_result(keys: Json, path: str, inner_path: str) -> Piece:
     message = Message("tool", None, path, call_id=call_id, name=name, content_path=response_path)
     response = keys.get("response", "")
     text = response if type(response) is str else json_text(response, response_path)
-    if not keys.get("parts"):
+    if is_empty(keys.get("parts")):
         return Draft(message, text)
     parts: list[Any] = [Part("text", response_path, text)] if text else []
-    for index, part in enumerate(keys["parts"]):
+    for index, part in enumerate(as_list(keys["parts"], f"{inner_path}.parts")):
         part_path = f"{inner_path}.parts[{index}]"
         parts.append(read_part(object_at(part, part_path), part_path))
     return Draft(message, [part for part in parts if part is not None], always_parts=True)

@@ -6,6 +6,7 @@ from chat_templating.messages.dialects import openai_chat, responses
 from chat_templating.messages.keys import is_empty, keys_of, label_at, object_at
 from chat_templating.messages.model import Call, Json
 from chat_templating.messages.pieces import Draft, Reasoning, new_call
+from chat_templating.messages.request import as_list
 
 # A `chat` message names its role itself.
 ROLES = {
@@ -38,7 +39,7 @@ def read_message(keys: Json, path: str, keeps: Collection[str]) -> Draft:
         message.reasoning, message.reasoning_path = reasoning.text, reasoning.path
     # Calls whose arguments did not parse. The model wrote them all the same, and a result may answer them.
     if "invalid_tool_calls" in keys:
-        for index, call in enumerate(keys["invalid_tool_calls"]):
+        for index, call in enumerate(as_list(keys["invalid_tool_calls"], f"{path}.invalid_tool_calls")):
             message.calls.append(_read_invalid_call(call, f"{path}.invalid_tool_calls[{index}]"))
     draft.failed = keys.get("status") == "error"
     draft.always_parts = message.role != "tool" or _is_text_parts(draft.content)
@@ -59,7 +60,7 @@ def _add_providers_keys(chat: Json, keys: Json, path: str) -> Reasoning | None:
     path = f"{path}.additional_kwargs"
     rest = dict(object_at(keys["additional_kwargs"], path))
     chat["role"] = rest.pop("__openai_role__", chat["role"])
-    if keys.get("tool_calls") or keys.get("invalid_tool_calls"):
+    if not (is_empty(keys.get("tool_calls")) and is_empty(keys.get("invalid_tool_calls"))):
         rest.pop("tool_calls", None)
         rest.pop("function_call", None)
     reasoning = None
