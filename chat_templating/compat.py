@@ -1,9 +1,12 @@
 """Every use of a private name of transformers, and every difference between its versions."""
 
-from typing import TYPE_CHECKING
+import copy
+import functools
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from transformers import Cache
+    from transformers import BatchEncoding, Cache, PreTrainedTokenizerBase
 
 
 def cache_argument() -> str:
@@ -20,3 +23,72 @@ def holds_only_keys_and_values(cache: "Cache") -> bool:
     # Older versions have no layer that stands for "nothing".
     plain = (cache_utils.DynamicLayer, cache_utils.DynamicSlidingWindowLayer, getattr(cache_utils, "DummyLayer", None))
     return type(cache) is cache_utils.DynamicCache and all(type(layer) in plain for layer in cache.layers)
+
+
+@functools.cache
+def _batch_encoding_class() -> type["BatchEncoding"]:
+    from transformers import BatchEncoding
+
+    return BatchEncoding
+
+
+def batch_encoding(data: dict[str, Any], encodings: Sequence[Any] | None) -> "BatchEncoding":
+    """Its constructor takes as long as rendering a short chat, and only sets these."""
+    result = object.__new__(_batch_encoding_class())
+    result.data, result._encodings, result._n_sequences = data, encodings, None if encodings is None else 1
+    return result
+
+
+def warn_if_too_long(tokenizer: "PreTrainedTokenizerBase", ids: list[int], verbose: bool) -> None:
+    """transformers' own warning of a sequence over `model_max_length`, which it gives once."""
+    tokenizer._eventual_warn_about_too_long_sequence(ids, None, verbose)
+
+
+# The keys in `vars(tokenizer)` of its named special tokens, which it changes in place, and of its backend.
+SPECIAL_TOKENS_KEY = "_special_tokens_map"
+BACKEND_KEY = "_tokenizer"
+
+
+# The methods through which `save_pretrained` writes and uploads a template.
+SAVING_HOOKS = ("save_chat_templates", "_upload_modified_files")
+
+
+def with_special_token(tokenizer: "PreTrainedTokenizerBase", name: str, token: str) -> "PreTrainedTokenizerBase":
+    """A view of the tokenizer with one more named token. Other threads see no change."""
+    view = copy.copy(tokenizer)
+    vars(view)[SPECIAL_TOKENS_KEY] = {**vars(tokenizer)[SPECIAL_TOKENS_KEY], name: token}
+    return view
+
+
+class PrivateHooks:
+    """Overrides the private methods of a tokenizer in which the mixin takes part, and calls the mixin's own hooks."""
+
+    # The tokenizer, or a view of it that has a pad token.
+    _view_for_padding: Callable[[], Any]
+    # Each of these gets the base class's method first.
+    _around_encoding: Callable[..., Any]
+    _around_padding: Callable[..., Any]
+    _around_upload: Callable[..., Any]
+    _after_adding_tokens: Callable[[], None]
+
+    def _base(self, padded: bool = False) -> Any:
+        return super(PrivateHooks, self._view_for_padding() if padded else self)
+
+    def _get_padding_truncation_strategies(self, padding: Any = False, *args: Any, **options: Any) -> Any:
+        return self._base(bool(padding))._get_padding_truncation_strategies(padding, *args, **options)
+
+    def _encode_plus(self, text: Any, text_pair: Any = None, **options: Any) -> Any:
+        base = self._base(options.get("padding_strategy", "do_not_pad") != "do_not_pad")
+        return self._around_encoding(base._encode_plus, text, {"text_pair": text_pair, **options})
+
+    def _pad(self, encoded_inputs: Any, *args: Any, padding_side: str | None = None, **options: Any) -> Any:
+        pad = functools.partial(self._base()._pad, encoded_inputs, *args, padding_side=padding_side, **options)
+        return self._around_padding(pad, encoded_inputs, padding_side)
+
+    def _upload_modified_files(self, *args: Any, **options: Any) -> Any:
+        return self._around_upload(self._base()._upload_modified_files, *args, **options)
+
+    def _add_tokens(self, *args: Any, **options: Any) -> int:
+        added = self._base()._add_tokens(*args, **options)
+        self._after_adding_tokens()
+        return added

@@ -4,28 +4,37 @@ import copy
 import functools
 import importlib
 import os
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from transformers import AutoTokenizer, PreTrainedTokenizerBase
 
-from chat_templating import formats, storage
+from chat_templating import compat, formats, storage
 from chat_templating.encoding import codec_for, forget, templates_of
 from chat_templating.encoding.batching import OutputOptions
-from chat_templating.encoding.codec import is_batch
+from chat_templating.encoding.binding import bind_batch, bind_chat, for_each_chat
+from chat_templating.encoding.checkpoint_stops import read_checkpoint_stops, with_checkpoint_stops
 from chat_templating.encoding.overrides import classes_defining
 from chat_templating.encoding.padding import pad_training_columns, with_pad_token
 from chat_templating.encoding.registry import source_for
+from chat_templating.encoding.results import ids_of, text_of, usual_ids
+from chat_templating.encoding.settings import SANITIZES, SETTINGS, configure, options_for
+from chat_templating.encoding.stops import stop_token_ids
 from chat_templating.encoding.texts import encode_texts
+from chat_templating.encoding.warming import warm_up
 from chat_templating.errors import ChatTemplateError, LoadError
+from chat_templating.messages import is_batch
 from chat_templating.storage.copies import as_attribute, by_name
-from chat_templating.template.options import RenderOptions, merged
+from chat_templating.template.inputs import Inputs
+from chat_templating.template.options import merged
 
 if TYPE_CHECKING:
     from chat_templating.conversation import Conversation
+    from chat_templating.replies import ReplyStream
 
 # Tells type checkers that the mixin has a tokenizer's attributes.
-_Base: Any = object
+_Base: Any = compat.PrivateHooks
 
 
 class ChatTemplateMixin(_Base):
@@ -33,11 +42,28 @@ class ChatTemplateMixin(_Base):
 
     # Used, with one warning, when the checkpoint has no template.
     default_chat_template: str | dict[str, str] | None = None
-    # The default of `apply_chat_template`'s argument, for trainers that make the call themselves.
+    # The defaults of `apply_chat_template`'s arguments, for trainers and servers that make the call themselves.
     allow_dropped = False
-    sanitize_control_tokens = True
     rearrange = True
+    # A call cannot switch a check off or set a special token, and its variables are escaped like a user's text.
     locked = False
+    # For masks and labels, the last reply gets the reasoning and the stop token that the template leaves out.
+    completes_replies = False
+    _sanitizes_control_tokens = True
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        sanitizes = options.pop("sanitize_control_tokens", None)
+        super().__init__(*args, **options)
+        self.sanitize_control_tokens = sanitizes is None or sanitizes
+
+    @property
+    def sanitize_control_tokens(self) -> bool:
+        """The default of `apply_chat_template`'s argument. Unlike in transformers, it is True."""
+        return getattr(self, SANITIZES)
+
+    @sanitize_control_tokens.setter
+    def sanitize_control_tokens(self, value: bool) -> None:
+        setattr(self, SANITIZES, value)
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -71,7 +97,10 @@ class ChatTemplateMixin(_Base):
         keep_history: bool = False,
         **kwargs: Any,
     ) -> Any:
-        """transformers' method, giving the right result or a `ChatTemplateError`. The arguments that it adds:
+        """transformers' method, giving the right result or a `ChatTemplateError`.
+
+        `conversation` is a list of messages or a whole request in any dialect, or a batch of those. Other keywords are
+        the template's variables, and `system`, unless the template reads it, is the system message.
 
         Args:
             return_labels: Add `labels`: the ids that are learned, and -100 elsewhere.
@@ -80,58 +109,72 @@ class ChatTemplateMixin(_Base):
             padding_side: "left" or "right". By default prompts pad left, and other batches as the tokenizer says.
             chat_template_kwargs: Template variables, as servers pass them.
             now: The time that `strftime_now` sees.
+            rearrange: False leaves the turns as they are, even where the template cannot take them so.
+            keep_history: Write each reply as it was generated, even where the template strips earlier reasoning.
         """
-        codec = codec_for(self, chat_template, tools)
-        options = RenderOptions(
+        options = options_for(
+            self,
             add_generation_prompt=add_generation_prompt,
             continue_final_message=continue_final_message,
-            allow_dropped=self.allow_dropped if allow_dropped is None else allow_dropped,
-            sanitize_control_tokens=sanitize_control_tokens is None or sanitize_control_tokens,
-            rearrange=rearrange is None or rearrange,
+            allow_dropped=allow_dropped,
+            sanitize_control_tokens=sanitize_control_tokens,
+            rearrange=rearrange,
             keep_history=keep_history,
             now=now,
         )
-        variables = merged(chat_template_kwargs, kwargs) if chat_template_kwargs else kwargs
-        renderer = codec.renderer(options, variables, tools, documents)
         learning = return_assistant_tokens_mask or return_labels
         if learning and not (tokenize and return_dict):
             raise ChatTemplateError(
                 "return_assistant_tokens_mask and return_labels need tokenize=True and return_dict=True."
             )
+        if learning and self.completes_replies:
+            options = options._replace(write_reasoning=True, write_stop=True)
+        variables = merged(chat_template_kwargs, kwargs) if chat_template_kwargs else kwargs
+        batched = is_batch(conversation)
+        shapes_output = learning or padding or max_length or truncation or return_tensors or padding_side
+        is_usual = not (batched or shapes_output or tokenizer_kwargs) and train_on == "assistant"
+        if is_usual and type(conversation) is list and "system" not in variables:
+            # Most calls come this way, which builds nothing that it does not need.
+            codec = codec_for(self, chat_template, tools)
+            renderer = codec.renderer(options, variables, tools, documents)
+            if not tokenize:
+                return renderer.text_type(renderer.text(conversation))
+            result = usual_ids(self, codec, renderer, conversation)
+            return result if return_dict else result["input_ids"]
+        inputs = Inputs(conversation, options, variables, tools, documents)
+        chats = bind_batch(self, chat_template, inputs) if batched else [bind_chat(self, chat_template, inputs)]
         if not tokenize:
-            return codec.texts(renderer, conversation)
-        if (
-            learning
-            or padding
-            or max_length
-            or truncation
-            or return_tensors
-            or tokenizer_kwargs
-            or padding_side
-            or train_on != "assistant"
-            or is_batch(conversation)
-        ):
-            output = OutputOptions(
-                padding,
-                truncation,
-                max_length,
-                padding_side,
-                return_tensors,
-                return_assistant_tokens_mask,
-                return_labels,
-            )
-            result = codec.ids(self, renderer, conversation, output, train_on, tokenizer_kwargs)
+            return for_each_chat(text_of, chats) if batched else text_of(chats[0])
+        if is_usual:
+            result = usual_ids(self, *chats[0])
         else:
-            result = codec.plain_ids(self, renderer, conversation)
+            output = OutputOptions(
+                padding=padding,
+                truncation=truncation,
+                max_length=max_length,
+                padding_side=padding_side,
+                return_tensors=return_tensors,
+                return_assistant_tokens_mask=return_assistant_tokens_mask,
+                return_labels=return_labels,
+            )
+            result = ids_of(self, chats, output, is_batch=batched, train_on=train_on, tokenizer_kwargs=tokenizer_kwargs)
         return result if return_dict else result["input_ids"]
 
+    def warm_up(self) -> None:
+        """Do every lazy step now, such as building the fast encoder, so that no request stalls later."""
+        from chat_templating import replies
+
+        warm_up(self)
+        replies.warm_up(self)
+
     def get_chat_template(self, chat_template: str | None = None, tools: Any = None) -> str:
+        """The Jinja source that a call with these arguments would use."""
         return source_for(self, chat_template, tools)
 
     @property
     def stop_token_ids(self) -> list[int]:
-        """The ids that end an assistant turn in this template, and EOS. Pass them to `generate` as `eos_token_id`."""
-        return list(codec_for(self).stop_token_ids)
+        """Each id after which the model yields, by its templates, EOS and its checkpoint. For `eos_token_id`."""
+        return stop_token_ids(self, codec_for(self))
 
     def start_chat(
         self, model: Any = None, system: str | None = None, tools: Any = None, **options: Any
@@ -141,11 +184,31 @@ class ChatTemplateMixin(_Base):
 
         return Conversation(self, model, system, tools, **options)
 
-    def parse_response(self, response: Any, schema: Any = None, *, prefix: Any = None, tools: Any = None) -> Any:
-        """transformers' method. Without a `response_template`, one is derived from the chat template."""
-        from chat_templating.conversation import parse_response
+    def resume_chat(self, state: Mapping[str, Any], model: Any = None) -> "Conversation":
+        """The conversation whose `state()` this is."""
+        from chat_templating.conversation import resume_chat
 
-        return parse_response(self, super().parse_response, response, schema, prefix=prefix, tools=tools)
+        return resume_chat(self, state, model)
+
+    def parse_response(self, response: Any, schema: Any = None, *, prefix: Any = None, tools: Any = None) -> Any:
+        """transformers' method. Without a `response_template`, the reply's format is derived from the chat template."""
+        from chat_templating.replies import parse_response
+
+        return parse_response(
+            self, getattr(super(), "parse_response", None), response, schema, prefix=prefix, tools=tools
+        )
+
+    def stream_reply(self, prompt: Any, tools: Any = None, stop: Any = None) -> "ReplyStream":
+        """A parser for the reply to `prompt`, whose `feed(ids or text)` and `finish()` give OpenAI's deltas."""
+        from chat_templating.replies import stream_reply
+
+        return stream_reply(self, prompt, tools, stop)
+
+    def get_response_parser(self, *args: Any, **options: Any) -> Any:
+        """transformers' method. Without a `response_template`, the reply's format is derived from the chat template."""
+        from chat_templating.replies import response_parser
+
+        return response_parser(self, getattr(super(), "get_response_parser", None), *args, **options)
 
     def load_chat_template(self, source: str | os.PathLike[str], **options: Any) -> Any:
         """Take the template of a file, a built-in format, a folder, a GGUF file or a Hub repo."""
@@ -164,8 +227,9 @@ class ChatTemplateMixin(_Base):
         return formats.use_format(self, name, model)
 
     @classmethod
-    def from_pretrained(cls, name_or_path: Any, *inputs: Any, allow_dropped: bool = False, **options: Any) -> Any:
-        return _load(super().from_pretrained, name_or_path, inputs, allow_dropped, options)
+    def from_pretrained(cls, pretrained_model_name_or_path: Any, *inputs: Any, **options: Any) -> Any:
+        """transformers' method. It also takes the settings that `wrap` does."""
+        return _load(super().from_pretrained, pretrained_model_name_or_path, inputs, options)
 
     @classmethod
     def convert_to_native_format(cls, *args: Any, **options: Any) -> Any:
@@ -183,44 +247,38 @@ class ChatTemplateMixin(_Base):
         if any(hasattr(base, name) and (name == "__init__" or not name.startswith("__")) for name in own):
             return super().save_pretrained(*args, **options)
         view = object.__new__(base)
-        hooks = {"save_chat_templates": self.save_chat_templates, "_upload_modified_files": self._upload_modified_files}
-        vars(view).update(vars(self), **hooks)
+        vars(view).update(vars(self), **{name: getattr(self, name) for name in compat.SAVING_HOOKS})
         return view.save_pretrained(*args, **options)
 
     def save_chat_templates(
         self, save_directory: Any, tokenizer_config: dict[str, Any], filename_prefix: str | None, save_jinja_files: bool
     ) -> Any:
+        tokenizer_config = with_checkpoint_stops(self, tokenizer_config)
         return storage.save_with_tokenizer(
             templates_of(self), save_directory, tokenizer_config, filename_prefix, save_jinja_files
         )
-
-    def _upload_modified_files(self, *args: Any, **options: Any) -> Any:
-        return storage.upload_with_tokenizer(self, super()._upload_modified_files, *args, **options)
 
     def pad(self, *args: Any, **options: Any) -> Any:
         """transformers' method. It also pads labels and masks, and EOS pads where there is no pad token."""
         return super(ChatTemplateMixin, with_pad_token(self)).pad(*args, **options)
 
-    def _get_padding_truncation_strategies(self, padding: Any = False, *args: Any, **options: Any) -> Any:
-        padded: Any = with_pad_token(self) if padding else self
-        return super(ChatTemplateMixin, padded)._get_padding_truncation_strategies(padding, *args, **options)
+    def _view_for_padding(self) -> Any:
+        return with_pad_token(self)
 
-    def _pad(self, encoded_inputs: Any, *args: Any, padding_side: str | None = None, **options: Any) -> Any:
-        length = len(encoded_inputs[self.model_input_names[0]])
-        row = super()._pad(encoded_inputs, *args, padding_side=padding_side, **options)
-        pad_training_columns(row, length, len(row[self.model_input_names[0]]), padding_side or self.padding_side)
-        return row
+    def _around_padding(self, pad: Callable[[], Any], row: Any, side: str | None) -> Any:
+        length = len(row[self.model_input_names[0]])
+        padded = pad()
+        pad_training_columns(padded, length, len(padded[self.model_input_names[0]]), side or self.padding_side)
+        return padded
 
-    def _encode_plus(self, text: Any, text_pair: Any = None, **options: Any) -> Any:
-        padded: Any = with_pad_token(self) if options.get("padding_strategy", "do_not_pad") != "do_not_pad" else self
-        return encode_texts(
-            self, super(ChatTemplateMixin, padded)._encode_plus, text, {"text_pair": text_pair, **options}
-        )
+    def _around_encoding(self, encode: Callable[..., Any], text: Any, options: dict[str, Any]) -> Any:
+        return encode_texts(self, encode, text, options)
 
-    def _add_tokens(self, *args: Any, **options: Any) -> int:
-        added = super()._add_tokens(*args, **options)
+    def _around_upload(self, upload: Callable[..., Any], *args: Any, **options: Any) -> Any:
+        return storage.upload_with_tokenizer(self, upload, *args, **options)
+
+    def _after_adding_tokens(self) -> None:
         forget(self)
-        return added
 
     @property
     def backend_tokenizer(self) -> Any:
@@ -233,38 +291,59 @@ class AutoChatTokenizer:
     """`AutoTokenizer`, giving tokenizers that have the mixin."""
 
     @staticmethod
-    def from_pretrained(name_or_path: Any, *inputs: Any, allow_dropped: bool = False, **options: Any) -> Any:
-        return _load(AutoTokenizer.from_pretrained, name_or_path, inputs, allow_dropped, options)
+    def from_pretrained(pretrained_model_name_or_path: Any, *inputs: Any, **options: Any) -> Any:
+        """Takes `AutoTokenizer`'s arguments, and the settings that `wrap` does."""
+        return _load(AutoTokenizer.from_pretrained, pretrained_model_name_or_path, inputs, options)
 
 
-def wrap(tokenizer: Any, allow_dropped: bool | None = None) -> Any:
-    """A copy of a transformers tokenizer that has the mixin."""
+def wrap(
+    tokenizer: Any,
+    allow_dropped: bool | None = None,
+    *,
+    sanitize_control_tokens: bool | None = None,
+    rearrange: bool | None = None,
+    locked: bool | None = None,
+) -> Any:
+    """A copy of a transformers tokenizer that has the mixin.
+
+    Args:
+        allow_dropped: The default of `apply_chat_template`'s argument, as are the next two.
+        sanitize_control_tokens: False lets control tokens in messages act as tokens.
+        rearrange: False leaves the turns as they are.
+        locked: For a server. A call cannot switch a check off or set a special token, and its variables are escaped.
+    """
     if not isinstance(tokenizer, PreTrainedTokenizerBase):
         raise ChatTemplateError(
             f"wrap takes a transformers tokenizer, not a {type(tokenizer).__name__}. "
             "For a name or a folder, use AutoChatTokenizer.from_pretrained."
         )
-    wrapped = _add_mixin(copy.deepcopy(tokenizer), allow_dropped)
+    wrapped = _add_mixin(copy.deepcopy(tokenizer))
+    settings = {"allow_dropped": allow_dropped, "sanitize_control_tokens": sanitize_control_tokens}
+    configure(wrapped, settings | {"rearrange": rearrange, "locked": locked})
     # transformers keeps a file's byte-order mark, which would open every prompt.
     wrapped.chat_template = as_attribute(by_name(wrapped.chat_template, "chat_template"))
+    read_checkpoint_stops(wrapped)
     return wrapped
 
 
-def _load(load: Any, name_or_path: Any, inputs: tuple[Any, ...], allow_dropped: bool, options: dict[str, Any]) -> Any:
+def _load(load: Callable[..., Any], name_or_path: Any, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    settings = {name: options.pop(name, None) for name in SETTINGS}
     try:
         tokenizer = load(storage.loadable(name_or_path), *inputs, **options)
     except Exception as error:  # For a damaged file, `tokenizers` raises the bare class.
         raise LoadError(f"No tokenizer could be loaded from {str(name_or_path)!r}: {error}") from error
-    storage.after_load(_add_mixin(tokenizer, allow_dropped or None), name_or_path, **options)
+    # A checkpoint's own files cannot switch the protection off.
+    _add_mixin(tokenizer).sanitize_control_tokens = True
+    configure(tokenizer, settings)
+    storage.after_load(tokenizer, name_or_path, **options)
+    read_checkpoint_stops(tokenizer, options)
     return tokenizer
 
 
-def _add_mixin(tokenizer: Any, allow_dropped: bool | None) -> Any:
+def _add_mixin(tokenizer: Any) -> Any:
     if not isinstance(tokenizer, ChatTemplateMixin):
         base: type = type(tokenizer)
         tokenizer.__class__ = _with_mixin(base)
-    if allow_dropped is not None:
-        tokenizer.allow_dropped = allow_dropped
     return tokenizer
 
 

@@ -4,6 +4,7 @@ _STOCK_MODULES = (
     "transformers.tokenization_utils_base",
     "transformers.tokenization_utils_tokenizers",
     "chat_templating.tokenizer",
+    "chat_templating.compat",
 )
 
 

@@ -1,8 +1,8 @@
 """`tok.pad` for training rows."""
 
-import copy
 from typing import Any
 
+from chat_templating.compat import with_special_token
 from chat_templating.encoding.batching import TRAINING_COLUMNS, pad_token_of
 
 
@@ -10,9 +10,7 @@ def with_pad_token(tokenizer: Any) -> Any:
     """The tokenizer, or a view of it in which EOS pads. Other threads see no change."""
     if tokenizer.pad_token is not None or tokenizer.eos_token is None:
         return tokenizer
-    view = copy.copy(tokenizer)
-    view._special_tokens_map = {**tokenizer._special_tokens_map, "pad_token": pad_token_of(tokenizer)}
-    return view
+    return with_special_token(tokenizer, "pad_token", pad_token_of(tokenizer))
 
 
 def pad_training_columns(row: Any, length: int, width: int, side: str) -> None:

@@ -2,8 +2,10 @@
 
 import warnings
 import weakref
+from copy import copy
 from typing import Any
 
+from chat_templating.compat import BACKEND_KEY, SPECIAL_TOKENS_KEY
 from chat_templating.encoding.codec import ChatCodec
 from chat_templating.encoding.encoder import Encoder
 from chat_templating.encoding.overrides import classes_defining, encodes_its_own_way
@@ -19,10 +21,11 @@ class _Vocabulary:
     """A tokenizer's encoder and codecs, with what is needed to see quickly that they still hold."""
 
     def __init__(self, tokenizer: Any, previous: "_Vocabulary | None") -> None:
-        self.held = vars(tokenizer).get("_tokenizer")
+        self.held = vars(tokenizer).get(BACKEND_KEY)
         self.backend = backend = self.held if tokenizer.is_fast else None
-        self.special_tokens = dict(tokenizer._special_tokens_map)
-        self.declared = vars(tokenizer).get("chat_control_tokens")
+        self.special_tokens = dict(vars(tokenizer)[SPECIAL_TOKENS_KEY])
+        # A copy, so that a change in place is noticed.
+        self.declared = copy(vars(tokenizer).get("chat_control_tokens"))
         steps = () if backend is None else (backend.normalizer, backend.pre_tokenizer, backend.post_processor)
         self.contents = (backend, tokenizer.added_tokens_decoder.copy(), [_state_of(step) for step in steps])
         self.encoder: Encoder
@@ -84,9 +87,9 @@ def _vocabulary_of(tokenizer: Any) -> _Vocabulary:
     if (
         known is None
         or known.is_stale
-        or known.special_tokens != state["_special_tokens_map"]
-        or known.declared is not state.get("chat_control_tokens")
-        or known.held is not state.get("_tokenizer")
+        or known.special_tokens != state[SPECIAL_TOKENS_KEY]
+        or known.declared != state.get("chat_control_tokens")
+        or known.held is not state.get(BACKEND_KEY)
         or (known.backend is not None and known.backend.id_to_token(known.next_id) is not None)
     ):
         if known is None:

@@ -3,7 +3,13 @@
 from datetime import datetime
 from typing import Any
 
+from chat_templating.errors import ChatTemplateError
 from chat_templating.template.options import RenderOptions
+
+# The settings that loading and `wrap` take.
+SETTINGS = ("allow_dropped", "sanitize_control_tokens", "rearrange", "locked")
+# transformers has an attribute of that name, whose default is False, so ours is kept under another.
+SANITIZES = "_sanitizes_control_tokens"
 
 
 def options_for(
@@ -18,12 +24,43 @@ def options_for(
     now: datetime | None = None,
 ) -> RenderOptions:
     """The options of one call. Those that are None are the tokenizer's."""
+    drops, sanitizes = getattr(tokenizer, "allow_dropped", False), getattr(tokenizer, SANITIZES, True)
+    locked = getattr(tokenizer, "locked", False)
+    if allow_dropped is not None:
+        allow_dropped = _as_flag("allow_dropped", allow_dropped)
+        if locked and allow_dropped and not drops:
+            raise _locked("allow_dropped=True")
+        drops = allow_dropped
+    if sanitize_control_tokens is not None:
+        sanitize_control_tokens = _as_flag("sanitize_control_tokens", sanitize_control_tokens)
+        if locked and sanitizes and not sanitize_control_tokens:
+            raise _locked("sanitize_control_tokens=False")
+        sanitizes = sanitize_control_tokens
     return RenderOptions(
         add_generation_prompt=add_generation_prompt,
         continue_final_message=continue_final_message,
-        allow_dropped=getattr(tokenizer, "allow_dropped", False) if allow_dropped is None else allow_dropped,
-        sanitize_control_tokens=sanitize_control_tokens is None or sanitize_control_tokens,
-        rearrange=getattr(tokenizer, "rearrange", True) if rearrange is None else rearrange,
-        keep_history=keep_history,
+        allow_dropped=drops,
+        sanitize_control_tokens=sanitizes,
+        rearrange=getattr(tokenizer, "rearrange", True) if rearrange is None else _as_flag("rearrange", rearrange),
+        locked=locked,
+        keep_history=keep_history and _as_flag("keep_history", keep_history),
         now=now,
     )
+
+
+def configure(tokenizer: Any, settings: dict[str, Any]) -> None:
+    """Set those of `SETTINGS` that are given and not None."""
+    for name, value in settings.items():
+        if value is not None:
+            setattr(tokenizer, name, _as_flag(name, value))
+
+
+def _as_flag(name: str, value: Any) -> bool:
+    """As text, "false" would count as true."""
+    if isinstance(value, (str, list, dict)) or value not in (True, False):
+        raise ChatTemplateError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def _locked(argument: str) -> ChatTemplateError:
+    return ChatTemplateError(f"This tokenizer is locked, so a call cannot switch a check off with {argument}.")

@@ -3,12 +3,10 @@
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from typing import Any
+from dataclasses import replace
 
 from chat_templating.errors import ChatTemplateError
-from chat_templating.messages.roles import standard_role
-from chat_templating.template.adapt import REASONING_FIELDS, is_text_part
-from chat_templating.template.profile.probes import Message
+from chat_templating.messages import Message
 
 _OPENING = re.compile(r"\s*<([^<>\s]{1,64})>\n?")
 
@@ -22,9 +20,10 @@ def truncate_prompt(
 ) -> list[Message]:
     """Drop the oldest whole turns, then shorten the longest texts, until the prompt has at most `max_length` tokens.
 
+    System messages are shortened last, and then share the room with the other texts.
     A text keeps its start, or its end with `keep_end`. A `prefill` always keeps its end, which the model continues.
     """
-    roles = [standard_role(message["role"]) for message in messages]
+    roles = [message.role for message in messages]
     starts = _turn_starts(roles)
     last_user = max((index for index, role in enumerate(roles) if role == "user"), default=None)
 
@@ -37,20 +36,27 @@ def truncate_prompt(
         return from_start(starts[-count])
     fewest = from_start(starts[-1])
 
-    def shortened(limit: int) -> list[Message]:
+    def shortened(limit: int, spares_system: bool) -> list[Message]:
         return [
-            _shorten(message, limit, keep_end or (prefill and index == len(fewest) - 1))
+            message
+            if spares_system and message.role == "system"
+            else _shorten(message, limit, keep_end or (prefill and index == len(fewest) - 1))
             for index, message in enumerate(fewest)
         ]
 
-    longest = max(len(text) for message in fewest for text in ["", *_texts(message)])
-    limit = _most_that_fit(longest, lambda limit: length_of(shortened(limit)) <= max_length, first_guess=max_length)
-    if not limit:
-        raise ChatTemplateError(
-            f"max_length={max_length} leaves no room for the messages: the role markers, tools and generation prompt "
-            f"take {length_of(shortened(0))} tokens. Raise max_length."
+    def longest_that_fits(spares_system: bool) -> int:
+        longest = max(len(text) for message in fewest for text in ["", *_texts(message)])
+        return _most_that_fit(
+            longest, lambda limit: length_of(shortened(limit, spares_system)) <= max_length, max_length
         )
-    return shortened(limit)
+
+    for spares_system in (True, False):
+        if limit := longest_that_fits(spares_system):
+            return shortened(limit, spares_system)
+    raise ChatTemplateError(
+        f"max_length={max_length} leaves no room for the messages: the role markers, tools and generation prompt "
+        f"take {length_of(shortened(0, spares_system=False))} tokens. Raise max_length."
+    )
 
 
 def _turn_starts(roles: list[str]) -> list[int]:
@@ -70,10 +76,9 @@ def _most_that_fit(most: int, fits: Callable[[int], bool], first_guess: int = 1)
 
 
 def _texts(message: Message) -> list[str]:
-    values = [message.get(field) for field in ("content", *REASONING_FIELDS)]
-    if isinstance(values[0], list):
-        values += [part["text"] for part in values[0] if is_text_part(part)]
-    return [value for value in values if isinstance(value, str)]
+    content = message.content
+    values = [part.text for part in content] if isinstance(content, list) else [content]
+    return [value for value in (*values, message.reasoning) if isinstance(value, str)]
 
 
 def _end_of(text: str, limit: int) -> str:
@@ -86,11 +91,12 @@ def _end_of(text: str, limit: int) -> str:
 
 
 def _shorten(message: Message, limit: int, keep_end: bool) -> Message:
-    def cut(value: Any) -> Any:
-        if isinstance(value, list):
-            return [part | {"text": cut(part["text"])} if is_text_part(part) else part for part in value]
-        if not isinstance(value, str):
-            return value
-        return _end_of(value, limit) if keep_end else value[:limit]
+    def cut(text: str) -> str:
+        return _end_of(text, limit) if keep_end else text[:limit]
 
-    return {**message, **{field: cut(message[field]) for field in ("content", *REASONING_FIELDS) if field in message}}
+    content = message.content
+    if isinstance(content, str):
+        content = cut(content)
+    elif isinstance(content, list):
+        content = [replace(part, text=cut(part.text)) for part in content]
+    return replace(message, content=content, reasoning=message.reasoning and cut(message.reasoning))

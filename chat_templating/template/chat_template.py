@@ -1,70 +1,62 @@
-"""A compiled chat template, with what has been learned about it."""
+"""`ChatTemplate`: messages to text without a tokenizer."""
 
 import functools
-from collections.abc import Callable
+import re
 from datetime import datetime
-from functools import cached_property
 from typing import Any
 
-from chat_templating.engine import Program
-from chat_templating.errors import ChatTemplateError
 from chat_templating.messages.plain import plain
-from chat_templating.template.checks.control import ControlGuard
-from chat_templating.template.checks.dropped import DropFinder
+from chat_templating.template.compiled import MAX_REMEMBERED, CompiledTemplate
 from chat_templating.template.escaping import Escaper
+from chat_templating.template.inputs import Inputs
 from chat_templating.template.options import RenderOptions, merged
-from chat_templating.template.profile import Profile
-from chat_templating.template.profile.turn_format import TurnFormat
+from chat_templating.template.profile import TurnFormat
 from chat_templating.template.renderer import Renderer
 from chat_templating.template.renderer_cache import RendererCache
 from chat_templating.template.spans import Rendering
 
-_MAX_REMEMBERED = 64
+# No ordinary text has this form, so it is a token wherever a template writes it.
+_BARRED_MARKER = re.compile(r"<[|｜][^<>\s]{1,64}>|<[^<>\s]{1,64}[|｜]>")
 
 
-class ChatTemplate:
-    """Messages to text, adapted and checked, without a tokenizer.
+class ChatTemplate(CompiledTemplate):
+    """Messages to text, fitted and checked, without a tokenizer.
 
-    Special tokens are variables: `ChatTemplate(source).render(messages, eos_token="</s>")`.
+    Special tokens are variables: `ChatTemplate(source).render(messages, eos_token="</s>")`. With no vocabulary to ask,
+    the control tokens are those, and the markers with which the template opens and ends its turns.
     """
 
-    def __init__(self, source: str) -> None:
-        if not isinstance(source, str):
-            raise ChatTemplateError(f"A chat template is Jinja source as a string, not a {type(source).__name__}.")
-        self.source = source
-        self.program = Program(source)
-        # The names that the template reads, and its constant strings.
-        self.variables = self.program.variables
-        self.literals = frozenset(self.program.constants.literals)
-        self.messages_position = self.program.position_of("messages")
-        self._remembered: dict[Any, Any] = {}
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.source,)
-
     def render(self, messages: Any, tools: Any = None, documents: Any = None, **options: Any) -> str:
-        """The prompt's text.
+        """The prompt's text, for a list of messages or a whole request in any dialect.
 
         `options` are the template's variables, and `add_generation_prompt`, `continue_final_message`,
-        `allow_dropped`, `sanitize_control_tokens`, `chat_template_kwargs` and `now` as in `apply_chat_template`.
+        `allow_dropped`, `sanitize_control_tokens`, `rearrange`, `keep_history`, `chat_template_kwargs`, `system` and
+        `now` as in `apply_chat_template`.
         """
-        return self._renderer(tools, documents, **options).text(messages)
+        renderer, conversation = self._bind(messages, tools, documents, **options)
+        return renderer.text(conversation)
 
     def trace(self, messages: Any, tools: Any = None, documents: Any = None, **options: Any) -> Rendering:
         """As `render`, with the origin of each piece of text."""
-        return self._renderer(tools, documents, **options).trace(messages, with_extras=True)
+        renderer, conversation = self._bind(messages, tools, documents, **options)
+        return renderer.trace(conversation, with_extras=True)
 
     def render_raw(self, now: datetime | None = None, **variables: Any) -> str:
-        """What the template alone makes of its variables, with no adapting and no checks."""
+        """What the template alone makes of its variables, with no fitting and no checks."""
         defaults = {"tools": None, "documents": None, "add_generation_prompt": False}
         return self.program.run(defaults | plain(variables), now=now).text
 
     def turn_format(self, **variables: Any) -> TurnFormat:
         """How the assistant's turns open and close under these variables."""
-        return Renderer(self, variables).turn_format
+        return self.renderer(**variables).turn_format
 
-    def _renderer(
+    def renderer(self, tools: Any = None, documents: Any = None, **options: Any) -> Renderer:
+        """What renders chats under these arguments of `render`."""
+        return self._bind([], tools, documents, **options)[0]
+
+    def _bind(
         self,
+        messages: Any,
         tools: Any,
         documents: Any,
         /,
@@ -73,51 +65,37 @@ class ChatTemplate:
         allow_dropped: bool = False,
         sanitize_control_tokens: bool | None = None,
         rearrange: bool = True,
+        keep_history: bool = False,
         chat_template_kwargs: dict[str, Any] | None = None,
         now: datetime | None = None,
         **variables: Any,
-    ) -> Renderer:
+    ) -> tuple[Renderer, Any]:
         if chat_template_kwargs:
             variables = merged(chat_template_kwargs, variables)
-        sanitize = sanitize_control_tokens is None or sanitize_control_tokens
         options = RenderOptions(
-            add_generation_prompt, continue_final_message, allow_dropped, sanitize, rearrange, now=now
+            add_generation_prompt=add_generation_prompt,
+            continue_final_message=continue_final_message,
+            allow_dropped=allow_dropped,
+            sanitize_control_tokens=sanitize_control_tokens is None or sanitize_control_tokens,
+            rearrange=rearrange,
+            keep_history=keep_history,
+            now=now,
         )
-        return self._renderers.renderer(options, variables, tools, documents)
+        inputs = Inputs(messages, options, variables, tools, documents).with_request_body()
+        return self._renderers(inputs.variables).bind(inputs)
 
-    @cached_property
-    def profile(self) -> Profile:
-        return Profile(self.program, {})
+    def _renderers(self, variables: dict[str, Any]) -> RendererCache:
+        special = {name: value for name, value in variables.items() if type(value) is str and name[-6:] == "_token"}
 
-    @cached_property
-    def drop_finder(self) -> DropFinder:
-        return DropFinder(self.program.constants.separators, self.literals)
+        def build() -> RendererCache:
+            turn_format = self.turn_format_under(special)
+            markers = [*turn_format.units.markers(turn_format.structure), *(self.profile.result_markers or ())]
+            markers += _BARRED_MARKER.findall("\0".join(self.literals))
+            tokens = {token for token in (*special.values(), *markers) if len(token.strip()) > 1}
+            return RendererCache(self, special, tokens, Escaper(tokens))
 
-    @cached_property
-    def _renderers(self) -> RendererCache:
-        return RendererCache(self, {}, (), Escaper(()))
-
-    def profile_under(self, variables: dict[str, Any]) -> Profile:
-        """For a template that writes nothing unless it is given some variable of its own."""
-        return self._remember(("profile", repr(variables)), lambda: Profile(self.program, variables))
-
-    def turn_format_under(self, profile: Profile, variables: dict[str, Any], guard: ControlGuard | None) -> TurnFormat:
-        def learn() -> TurnFormat:
-            written = "\0".join(self.literals)
-            return TurnFormat(
-                profile, variables, [token for token in (guard.tokens if guard else ()) if token in written]
-            )
-
-        return self._remember((guard, repr(variables)), learn)
-
-    def _remember(self, key: Any, learn: Callable[[], Any]) -> Any:
-        known = self._remembered.get(key)
-        if known is None:
-            if len(self._remembered) >= _MAX_REMEMBERED:
-                self._remembered.clear()
-            known = self._remembered[key] = learn()
-        return known
+        return self.remember(("renderers", *special.items()), build)
 
 
 # Tokenizers and calls with the same source share one compilation.
-compile_template = functools.lru_cache(_MAX_REMEMBERED)(ChatTemplate)
+compile_template = functools.lru_cache(MAX_REMEMBERED)(ChatTemplate)

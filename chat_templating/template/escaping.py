@@ -7,7 +7,7 @@ Text that already looks escaped gets one more, so that taking one out always giv
 import itertools
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,6 +15,11 @@ from chat_templating.template.markers import any_of
 
 # Word joiner, zero-width space, invisible separator, combining grapheme joiner.
 _MARKS = "\u2060\u200b\u2063\u034f"
+
+
+def may_be_escaped(text: str) -> bool:
+    """Whether the text holds any character that serves as a mark, whatever the tokenizer."""
+    return not text.isascii() and any(mark in text for mark in _MARKS)
 
 
 class Unescaped(NamedTuple):
@@ -42,13 +47,6 @@ class Escaper:
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
         return re.compile(any_of(self._tokens))
-
-    def tokens_in(self, text: str) -> Iterator[re.Match[str]]:
-        """The longest token at each place where one starts, even inside another."""
-        position = 0
-        while found := self._pattern.search(text, position):
-            yield found
-            position = found.start() + 1
 
     def escaped_places(self, text: str) -> list[int]:
         """Where a token starts that has a mark after its first character. Other marks within it do not count."""

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from chat_templating.errors import ChatTemplateError
+from chat_templating.messages.plain import plain
 
 ARGUMENTS = (
     *("conversation", "tools", "documents", "chat_template", "add_generation_prompt", "continue_final_message"),
@@ -14,6 +15,8 @@ ARGUMENTS = (
     *("padding_side", "chat_template_kwargs", "now", "add_special_tokens", "rearrange", "keep_history"),
 )
 PASSED_APART = frozenset({"messages", "tools", "documents", "add_generation_prompt", "continue_final_message"})
+# These count even where the template does not read them.
+_ALWAYS_KEPT = ("eos_token", "enable_thinking")
 # A template's short variables are mostly its own, and close to ordinary words.
 _LONG_VARIABLE = 10
 
@@ -32,22 +35,53 @@ class RenderOptions(NamedTuple):
     keep_history: bool = False
     # Where the template never writes the last reply's reasoning, it goes before the reply, in the model's own markers.
     write_reasoning: bool = False
+    # Where only the next header would end the last reply, that header is added.
+    write_stop: bool = False
     now: datetime | None = None
 
 
 DEFAULT_OPTIONS = RenderOptions()
 
 
+def check_options(options: RenderOptions) -> None:
+    if field_to_continue(options.continue_final_message) and options.add_generation_prompt:
+        raise ChatTemplateError(
+            "add_generation_prompt and continue_final_message exclude each other: the first starts a new "
+            "assistant message, and the second goes on with the final one."
+        )
+    if options.now is not None and not hasattr(options.now, "strftime"):
+        raise ChatTemplateError(f"`now` must be a datetime, not a {type(options.now).__name__}.")
+
+
+def field_to_continue(setting: object) -> str:
+    """The field that `continue_final_message` names, or "" if it is off."""
+    if isinstance(setting, str):
+        return setting
+    if setting is None or setting in (True, False):
+        return "content" if setting else ""
+    raise ChatTemplateError(f"continue_final_message must be True, False or the name of a field, not {setting!r}.")
+
+
+def read_variables(given: dict[str, Any], read: frozenset[str]) -> dict[str, Any]:
+    """Those of the caller's variables that can matter, as plain data. `read` are the names that the template reads."""
+    variables = {}
+    for name, value in given.items():
+        if name in _ALWAYS_KEPT or (name in read and name not in PASSED_APART):
+            variables[name] = value if type(value) is str else plain(value)
+        else:
+            _check_unread(name, read)
+    return variables
+
+
 @functools.lru_cache(1024)
-def check_option(name: str, read: frozenset[str]) -> None:
-    """`read` are the variables that the template reads."""
+def _check_unread(name: str, read: frozenset[str]) -> None:
     if not isinstance(name, str):
         raise ChatTemplateError(f"The name of a template variable must be a string, not {name!r}.")
     if name in PASSED_APART:
         raise ChatTemplateError(
             f"`{name}` cannot be given as a template variable, which no check would see. Pass it as an argument."
         )
-    if name in read or name in ARGUMENTS or name.endswith("_token"):
+    if name in ARGUMENTS or name.endswith("_token"):
         return
     if meant := _closest(name, [*ARGUMENTS, *(variable for variable in read if len(variable) >= _LONG_VARIABLE)]):
         raise ChatTemplateError(f"Unknown argument {name!r}, which the template does not read. Did you mean {meant!r}?")

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from chat_templating.errors import ChatTemplateError
-from chat_templating.template.adapt import REASONING_FIELDS, is_text_part
+from chat_templating.messages import REASONING_FIELDS
+from chat_templating.template.fitting.fitted_chat import FittedChat, Keys
 from chat_templating.template.markers import MARKER
-from chat_templating.template.profile.probes import Message
-from chat_templating.template.profile.turn_format import TurnFormat
+from chat_templating.template.profile import TurnFormat
+from chat_templating.template.profile.probes import is_text_part
 from chat_templating.template.spans import Origin, Rendering, Span
 
 # Added to the text, so that the template neither trims its end nor skips it for being empty.
@@ -17,35 +18,50 @@ _END = "§"
 
 @dataclass
 class Prefill:
-    """The text to continue. `extended` is the final message with a character added to that text."""
+    """The text to continue. `extended` is the chat with a character added to that text."""
 
-    extended: Message
+    chat: FittedChat
+    extended: FittedChat
     text: str
     field: str
-    keys: tuple[Any, ...]
+    keys: Keys
 
     @classmethod
-    def of(cls, messages: list[Message], field: str) -> "Prefill":
-        message, path = messages[-1].copy(), f"messages[{len(messages) - 1}].{field}"
+    def of(cls, chat: FittedChat, field: str) -> "Prefill":
+        message = chat.messages[-1]
         names = REASONING_FIELDS if field in REASONING_FIELDS else (field,)
         value = next((message[name] for name in (field, *names) if name in message), None)
         if isinstance(value, str):
-            message.update({name: value + _END for name in names if name in message})
-            return cls(message, value, "reasoning" if field in REASONING_FIELDS else field, ())
+            changes: dict[str, Any] = dict.fromkeys(message.keys() & names, value + _END)
+            return cls._extending(chat, changes, value, "reasoning" if field in REASONING_FIELDS else field, ())
         parts = list(value) if isinstance(value, (list, tuple)) else []
         at = max([at for at, part in enumerate(parts) if is_text_part(part)], default=None)
         if at is None:
+            path = f"{chat.path(len(chat.messages) - 1)}.{field}"
             raise ChatTemplateError(f"continue_final_message is set, but {path} has no text to continue.")
         text = parts[at]["text"]
         parts[at] = parts[at] | {"text": text + _END}
-        return cls(message | {field: parts}, text, field, (at, "text"))
+        return cls._extending(chat, {field: parts}, text, field, (at, "text"))
 
-    def is_continued(self, origin: Origin, final: int) -> bool:
-        return origin.message == final and origin.field == self.field and origin.keys == self.keys
+    @classmethod
+    def _extending(cls, chat: FittedChat, changes: dict[str, Any], text: str, field: str, keys: Keys) -> "Prefill":
+        extended = chat.with_messages([*chat.messages[:-1], chat.messages[-1] | changes])
+        if chat.pieces and field == "content":
+            # The text is traced as one, whatever it was joined from.
+            place = (len(chat.messages) - 1, keys)
+            extended.pieces = {key: pieces for key, pieces in chat.pieces.items() if key != place}
+        return cls(chat, extended, text, field, keys)
 
-    def comes_before(self, origin: Origin, final: int) -> bool:
+    @property
+    def _final(self) -> int:
+        return len(self.chat.messages) - 1
+
+    def _is_continued(self, origin: Origin) -> bool:
+        return origin.turn == self._final and origin.field == self.field and origin.keys == self.keys
+
+    def comes_before(self, origin: Origin) -> bool:
         """Whether the prompt must hold `origin`. The rest of the final message is for the model to write."""
-        if origin.message != final:
+        if origin.turn != self._final:
             return True
         if origin.field == self.field:
             return origin.keys[:1] < self.keys[:1]
@@ -53,8 +69,7 @@ class Prefill:
 
     def cut(self, rendering: Rendering, turn_format: TurnFormat, literals: frozenset[str]) -> Rendering | None:
         """The rendering up to the end of the text, or None if the template does not write that."""
-        final = len(rendering.messages) - 1
-        own = [span for span in rendering.spans if self.is_continued(span.origin, final)]
+        own = [span for span in rendering.spans if self._is_continued(span.origin)]
         ends = [at for at, span in enumerate(own) if span.last > len(self.text)]
         if not ends:
             return None
@@ -78,17 +93,21 @@ class Prefill:
             if (already := rendering.text.rfind(opened[0], floor, start)) >= 0:
                 start = already
         end = start + len(self.text)
-        origin = Origin(len(rendering.messages) - 1, self.field, self.keys, self.text)
-        spans = [span for span in spans if span.end <= start] + [Span(start, end, origin, 0, len(self.text))]
-        generated = [(low, end if high >= start else high) for low, high in rendering.generated if low <= start]
-        return Rendering(rendering.text[:start] + self.text, spans, generated, rendering.messages)
+        spans = [span for span in spans if span.end <= start] + self._spans_from(start)
+        generated = [(low, end if high >= start else high) for low, high in rendering.generated or () if low <= start]
+        origins = [origin for origin in rendering.origins if self.comes_before(origin)]
+        return Rendering(rendering.text[:start] + self.text, spans, generated, self.chat, origins, rendering.escaped)
 
-
-def field_to_continue(setting: Any) -> str:
-    """The field that `continue_final_message` names, or "" if it is off."""
-    if isinstance(setting, str) or setting is None or setting in (True, False):
-        return setting if isinstance(setting, str) else "content" * bool(setting)
-    raise ChatTemplateError(f"continue_final_message must be True, False or the name of a field, not {setting!r}.")
+    def _spans_from(self, start: int) -> list[Span]:
+        chat, final = self.chat, self._final
+        pieces = (chat.pieces or {}).get((final, self.keys)) if self.field == "content" else None
+        spans = []
+        for text, piece in [(piece.text, piece) for piece in pieces] if pieces else [(self.text, None)]:
+            if piece is None or piece.owner is not None:
+                origin = Origin(chat, final, self.field, self.keys, text, piece)
+                spans.append(Span(start, start + len(text), origin, 0, len(text)))
+            start += len(text)
+        return spans
 
 
 def may_open_a_block(text: str) -> re.Match[str] | None:

@@ -1,183 +1,170 @@
 """One call's settings, and the way from its messages to checked text."""
 
-from bisect import bisect_left
-from collections.abc import Mapping, Sequence
-from copy import copy
-from datetime import datetime
 from functools import cached_property
-from time import monotonic
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from chat_templating.engine import Run
-from chat_templating.errors import ChatTemplateError, DroppedInputError, RenderError
-from chat_templating.messages.plain import plain
-from chat_templating.template.adapt import Chat
-from chat_templating.template.checks.control import ControlGuard
-from chat_templating.template.checks.dropped import WAYS_OUT, dropped_error
+from chat_templating.messages import Message, as_list  # noqa: F401
+from chat_templating.template.checks.control import ControlGuard, Exposure
+from chat_templating.template.checks.dropped import dropped_error, is_reasoning, lost_reasoning_error
 from chat_templating.template.checks.proof import proves_written
-from chat_templating.template.checks.tracing import trace
-from chat_templating.template.continuation import continue_plainly, continue_traced
+from chat_templating.template.compiled import CompiledTemplate
+from chat_templating.template.continuation import Continuer
 from chat_templating.template.extras import Extras
-from chat_templating.template.masks import Turn, find_turns, learned_ranges
-from chat_templating.template.options import PASSED_APART, check_option
-from chat_templating.template.prefill import field_to_continue
-from chat_templating.template.profile.probes import Message
-from chat_templating.template.profile.turn_format import TurnFormat
+from chat_templating.template.fitting import FittedChat, Fitter
+from chat_templating.template.fitting.stand_ins import restore
+from chat_templating.template.history import ReplyWriter, with_final_stop
+from chat_templating.template.masks import LearnedText
+from chat_templating.template.options import RenderOptions, field_to_continue
+from chat_templating.template.profile import TurnFormat
 from chat_templating.template.prompt_text import OpenPromptText, PromptText
-from chat_templating.template.spans import Edit, Range, Rendering
-
-if TYPE_CHECKING:
-    from chat_templating.template.chat_template import ChatTemplate
-
-_BLAME_SECONDS = 0.25
-
-
-def as_list(value: Any, name: str) -> Sequence[Any]:
-    """Messages, tools or documents in whatever sequence the caller holds them."""
-    if value is None or isinstance(value, (list, tuple)):
-        return value or ()
-    if isinstance(value, (str, bytes, Mapping)) or not hasattr(value, "__iter__"):
-        raise ChatTemplateError(f"`{name}` must be a list, not a {type(value).__name__}.")
-    return list(value)
-
-
-def messages_of(conversation: Any) -> Sequence[Any]:
-    messages = as_list(getattr(conversation, "messages", conversation), "messages")
-    if not messages:
-        raise ChatTemplateError("There are no messages: the conversation is empty. Pass at least one.")
-    return messages
+from chat_templating.template.runner import Runner
+from chat_templating.template.spans import Range, Rendering
+from chat_templating.template.tracing import TracingRunner
+from chat_templating.template.turns import Turn, find_turns
 
 
 class Renderer:
-    """It holds no state of any chat, so it serves a whole batch, and any number of threads."""
+    """It holds no state of any chat, so it serves a whole batch, and any number of threads.
+
+    A `conversation` is anything that `read_messages` takes.
+    """
 
     def __init__(
         self,
-        template: "ChatTemplate",
-        options: dict[str, Any],
-        tools: Any = None,
-        documents: Any = None,
-        add_generation_prompt: bool = False,
-        continue_final_message: bool | str = False,
-        allow_dropped: bool = False,
-        guard: ControlGuard | None = None,
-        now: datetime | None = None,
-        serialized_tools: bytes | None = None,
+        template: CompiledTemplate,
+        options: RenderOptions,
+        guard: ControlGuard,
+        extras: Extras,
+        control_tokens: frozenset[str],
     ) -> None:
-        """`options` are the template's variables, special tokens among them. Without `guard`, tokens stay tokens."""
-        if add_generation_prompt and continue_final_message:
-            raise ChatTemplateError(
-                "add_generation_prompt and continue_final_message exclude each other: the first starts a new "
-                "assistant message, and the second goes on with the final one."
-            )
-        if now is not None and not hasattr(now, "strftime"):
-            raise ChatTemplateError(f"`now` must be a datetime, not a {type(now).__name__}.")
-        self.template, self.guard, self.now, self.allow_dropped = template, guard, now, allow_dropped
-        self.options = {}
-        for name, value in options.items():
-            if name in template.variables and name not in PASSED_APART:
-                self.options[name] = value if type(value) is str else plain(value)
-            elif name == "eos_token":
-                self.options[name] = value
-            else:
-                check_option(name, template.variables)
-        self.prefill = field_to_continue(continue_final_message)
-        self.is_prompt = bool(add_generation_prompt or continue_final_message)
+        self.template, self.options, self.profile = template, options, extras.profile
+        self._guard, self._extras, self._control_tokens = guard, extras, control_tokens
+        self.prefill = field_to_continue(options.continue_final_message)
+        self.is_prompt = bool(options.add_generation_prompt or self.prefill)
         self.text_type = OpenPromptText if self.is_prompt else PromptText
-        self.profile = template.profile if template.profile.works else template.profile_under(self.options)
-        tools, documents = as_list(tools, "tools"), as_list(documents, "documents")
-        if documents and "documents" not in template.variables and not allow_dropped:
-            raise DroppedInputError(f"The template reads no documents, so it leaves out documents[0]. {WAYS_OUT}")
-        self.extras = Extras(tools, serialized_tools, documents, self.options, self.profile, guard)
-        self.variables = self.extras.variables
-        self.variables["add_generation_prompt"] = add_generation_prompt
-        self._program = template.program
-        self._values = self._program.bind(self.variables)
+        self.turn_order = template.turn_order_under(extras.settings, bool(extras.tools))
+        self._fitter = Fitter(self.profile, self.turn_order, options, extras.tools)
+        self._runner = Runner(template.program, extras.variables, options.now)
+        self._adds_to_replies = options.keep_history or options.write_reasoning or options.write_stop
 
     def allowing_drops(self) -> "Renderer":
-        lenient = copy(self)
-        lenient.allow_dropped = True
-        return lenient
+        options = self.options._replace(allow_dropped=True)
+        return Renderer(self.template, options, self._guard, self._extras, self._control_tokens)
 
     @cached_property
     def turn_format(self) -> TurnFormat:
-        return self.template.turn_format_under(self.profile, self.options, self.guard)
+        return self.template.turn_format_under(self._extras.settings, self._control_tokens)
+
+    @cached_property
+    def _tracing(self) -> TracingRunner:
+        return TracingRunner(
+            self._runner, self._extras, None if self.options.allow_dropped else self.template.drop_finder
+        )
+
+    @cached_property
+    def _continuer(self) -> Continuer:
+        return Continuer(self.prefill, self._runner, self._tracing, self.turn_format, self.template.literals)
 
     def read(self, conversation: Any) -> list[Message]:
-        """The messages in the form that `text` and `truncate_prompt` take. Raises if one is no message."""
-        return Chat(messages_of(conversation), self.profile, self.allow_dropped).messages
+        """The typed messages, which `text` and `trace` take too."""
+        return self._fitter.read(conversation)
 
     def text(self, conversation: Any) -> str:
-        if type(conversation) is not list or not conversation:
-            conversation = messages_of(conversation)
-        chat = Chat(conversation, self.profile, self.allow_dropped)
-        if not self.prefill:
-            run = self.run(chat.messages)
-            is_whole = proves_written(run, chat.needed, self.extras.needed)
-            # Text that is not proved whole may have been cut and joined again, into a token.
-            if (is_whole or self.allow_dropped) and not self.is_suspect(chat, run.rewrote or not is_whole):
-                return run.text
-        elif (continued := continue_plainly(self, chat)) is not None:
-            return continued
-        return self._trace(chat).text
+        chat = self._fitter.fit(conversation)
+        if exposure := self._guard.exposure(chat.texts):
+            exposure = self._protect(chat, exposure)
+        exposure = max(exposure, self._extras.exposure) if self._extras.exposure else exposure
+        if exposure is not Exposure.MARKER and not chat.has_invented_role and not self._adds_to_replies:
+            text = self._plain_text(chat, exposure)
+            if text is not None:
+                if chat.verbatim or chat.has_hidden_text or self._extras.has_hidden_text:
+                    text = restore(text, chat.verbatim)
+                if not chat.escaped:
+                    return self._guard.escape_look_alikes(text) if self._guard.mark in text else text
+                if self._guard.escapes_survived(text):
+                    return text
+        return self._trace(chat, exposure, False).text
+
+    def _plain_text(self, chat: FittedChat, exposure: Exposure) -> str | None:
+        """The text of an untraced run, or None where only tracing can tell whether it is right."""
+        needed = chat.needed
+        if self.prefill:
+            run: Run | None = self._continuer.run_plainly(chat)
+            if run is None:
+                return None
+            needed = needed[:-1]
+        else:
+            run = self._runner.run(chat, chat.messages)
+        if proves_written(run, needed, self._extras.needed):
+            # A template that takes text out of the middle can join two halves of a token.
+            return None if exposure and run.rewrote else run.text
+        return run.text if self.options.allow_dropped and not exposure and not self.prefill else None
 
     def trace(self, conversation: Any, with_extras: bool = False) -> Rendering:
         """Spans for tools and documents are certain only `with_extras`."""
-        return self._trace(Chat(messages_of(conversation), self.profile, self.allow_dropped), with_extras)
+        chat = self._fitter.fit(conversation)
+        if exposure := self._guard.exposure(chat.texts):
+            exposure = self._protect(chat, exposure)
+        return self._trace(chat, max(exposure, self._extras.exposure), with_extras)
 
-    def _trace(self, chat: Chat, with_extras: bool = False) -> Rendering:
+    def _protect(self, chat: FittedChat, exposure: Exposure) -> Exposure:
+        if exposure is not Exposure.MARKER:
+            return exposure
+        return self._guard.protect(chat, may_escape=self._extras.exposure is not Exposure.MARKER)
+
+    def _trace(self, chat: FittedChat, exposure: Exposure, with_extras: bool) -> Rendering:
         if self.prefill:
-            rendering = continue_traced(self, chat.messages, with_extras)
+            with_extras = with_extras or bool(self._extras.variables["documents"])
+            rendering = self._continuer.trace(chat, with_extras, self.options.allow_dropped)
         else:
-            rendering, losses = trace(self, chat.messages, with_extras)
+            rendering, losses = self._tracing.trace(chat, with_extras)
+            if losses and (self.options.keep_history or self.options.write_reasoning):
+                losses = [loss for loss in losses if not is_reasoning(loss, chat)]
             if losses:
-                raise dropped_error(losses, rendering)
-        if self.guard is not None and self.is_suspect(chat, True):
-            ranges = self.guard.literal_ranges(rendering, self.turn_format)
-            rendering = rendering.edited([Edit(start + 1, start + 1, self.guard.escaper.mark) for start, _ in ranges])
+                raise dropped_error(losses, chat)
+        rendering = self._restored(rendering)
+        if self._adds_to_replies:
+            rendering = self._with_whole_replies(rendering)
+        if chat.unescaped is not None and not self._guard.escapes_survived(rendering.text):
+            return self._trace(chat.unescaped, Exposure.MARKER, with_extras)
+        if exposure or chat.has_invented_role or self._guard.mark in rendering.text:
+            return self._guard.escape_rendering(rendering, trusts_variables=not self.options.locked)
         return rendering
+
+    def _restored(self, rendering: Rendering) -> Rendering:
+        chat = rendering.chat
+        has_stand_ins = chat.verbatim or chat.has_hidden_text or self._extras.has_hidden_text
+        return rendering.restored() if has_stand_ins else rendering
+
+    def _with_whole_replies(self, rendering: Rendering) -> Rendering:
+        """Adds what the model generated and the template leaves out."""
+        options, chat = self.options, rendering.chat
+        last = len(chat.messages) - 1
+        if options.keep_history or (options.write_reasoning and last in rendering.unwritten_reasoning()):
+            lenient = TracingRunner(self._runner, self._extras, None)
+
+            def as_final(turn: int) -> Rendering:
+                shorter = chat.with_messages(chat.messages[: turn + 1])
+                return self._restored(lenient.trace(shorter, False, add_generation_prompt=False).rendering)
+
+            writer = ReplyWriter(as_final, self.turn_format, self.profile.reasoning)
+            turns = range(last + (not self.prefill)) if options.keep_history else range(last, last + 1)
+            rendering = writer.as_generated(rendering, turns, bool(self.prefill))
+            if not options.allow_dropped and (origin := rendering.unwritten_reasoning().get(last)):
+                raise lost_reasoning_error(origin, options.keep_history)
+        return with_final_stop(rendering, self.turn_format) if options.write_stop and not self.is_prompt else rendering
 
     def turns(self, rendering: Rendering) -> list[Turn]:
         """What a model would write of `rendering`, for each reply, whether it is learned or not."""
         return find_turns(rendering, self.turn_format, bool(self.prefill))
 
     def learned(self, rendering: Rendering, train_on: str) -> list[Range]:
-        marked = self._program.constants.has_generation_blocks
-        return learned_ranges(rendering, self.turn_format, train_on, marked, bool(self.prefill))
-
-    def is_suspect(self, chat: Chat, rewritten: bool) -> bool:
-        """Whether the input may have put a control token into the prompt."""
-        guard = self.guard
-        return guard is not None and (
-            guard.suspects(chat.needed, rewritten)
-            or chat.has_invented_role
-            or (bool(chat.others) and guard.suspects(chat.others, rewritten))
-            or self.extras.is_suspect
-            or (rewritten and guard.suspects(self.extras.texts, True))
-        )
-
-    def run(self, messages: list[Message], traced_variables: dict[str, Any] | None = None) -> Run:
-        """A plain run, or with `traced_variables` a traced one."""
-        values = self._values.copy() if traced_variables is None else self._program.bind(traced_variables)
-        if (position := self.template.messages_position) is not None:
-            values[position] = messages
-        try:
-            return self._program.run_bound(values, traced_variables is not None, self.now)
-        except RenderError as error:
-            raise self._blame(error, messages) from None
-
-    def _blame(self, error: RenderError, messages: list[Message]) -> RenderError:
-        """Name the message from which on the template fails like this, if that can be found soon."""
-        deadline = monotonic() + _BLAME_SECONDS
-
-        def fails(count: int) -> bool:
-            if monotonic() > deadline:
-                raise error
-            try:
-                self._program.run(self.variables | {"messages": plain(messages[:count])})
-            except RenderError as other:
-                return str(other) == str(error)
-            return False
-
-        index = bisect_left(range(1, len(messages)), True, key=fails)
-        return type(error)(f"{error}\n  It fails from messages[{index}] (role {messages[index]['role']!r}) on.")
+        """The ranges of the text that are learned, in order."""
+        learned = LearnedText(rendering, train_on)
+        if not self.options.allow_dropped:
+            for turn, origin in rendering.unwritten_reasoning().items():
+                if learned.includes_turn(turn):
+                    raise lost_reasoning_error(origin, self.options.keep_history)
+        is_marked = self.template.program.constants.has_generation_blocks
+        return learned.ranges(self.turn_format, rendering.generated if is_marked else None, bool(self.prefill))

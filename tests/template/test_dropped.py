@@ -46,7 +46,7 @@ SAME_CALL = call("Cork")
 )
 def test_what_is_left_out_is_named(source, chat, path):
     with pytest.raises(DroppedInputError, match="allow_dropped") as error:
-        render(source, **chat)
+        render(source, **chat, rearrange=False)
     assert path in str(error.value)
     assert render(source, **chat, allow_dropped=True)
 
@@ -84,9 +84,9 @@ def test_the_quick_proof_and_the_spans_both_see_every_drop(turns):
         for way in (template.render, template.trace):
             if any(role == "system" for role, _ in turns):
                 with pytest.raises(DroppedInputError):
-                    way(messages)
+                    way(messages, rearrange=False)
             else:
-                assert way(messages)
+                assert way(messages, rearrange=False)
 
 
 def test_a_document_with_keys_of_its_own_needs_only_one_written():

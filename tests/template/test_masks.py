@@ -5,7 +5,6 @@ import pytest
 
 from chat_templating import ChatTemplate, ChatTemplateError
 from chat_templating.template.markers import any_of
-from chat_templating.template.renderer import Renderer
 from tests import chats
 from tests.chats import AGAIN, ASK, CALL, FINAL, REPLY, RESULT, assistant, user
 from tests.support import corpus_template, corpus_templates, needs_corpus, reference, wrapped
@@ -150,7 +149,7 @@ def test_we_learn_no_more_than_a_marked_copy_does_but_the_stop(name):
     templates = [ChatTemplate(corpus_template(name.removesuffix("_training")))]
     templates.append(ChatTemplate(corpus_template(name, "templates_marked")))
     for chat in chats.STANDARD.values():
-        renderers = [Renderer(template, chats.TOKENS, chat.get("tools"), allow_dropped=True) for template in templates]
+        renderers = [template.renderer(chat.get("tools"), allow_dropped=True, **chats.TOKENS) for template in templates]
         try:
             renderings = [renderer.trace(chat["messages"]) for renderer in renderers]
         except ChatTemplateError:

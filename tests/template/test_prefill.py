@@ -8,7 +8,7 @@ ASKED = "<user>Name a knot.</end><assistant>"
 
 
 @pytest.mark.parametrize("source", [PLAIN, TRIMMING, PARTS_ONLY])
-@pytest.mark.parametrize("text", ["", " ", " a\n", "</end>", "Name a knot.", "§"])
+@pytest.mark.parametrize("text", ["", " ", " a\n", "</b>", "Name a knot.", "§"])
 def test_verbatim(source, text):
     assert render(source, [ASK, assistant(text)], continue_final_message=True) == ASKED + text
 

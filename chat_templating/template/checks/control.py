@@ -1,28 +1,42 @@
-"""Keeping the control tokens in a message's text from acting as control tokens."""
+"""Keeping the markers in a message's text from acting as the template's own."""
 
 import re
-from collections.abc import Collection, Iterable
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from enum import IntEnum
+from functools import cached_property
 
 from chat_templating.errors import ChatTemplateError
-from chat_templating.template.adapt import is_text_part
+from chat_templating.template.checks.token_rules import TokenRules
 from chat_templating.template.escaping import Escaper
+from chat_templating.template.fitting import FittedChat
+from chat_templating.template.fitting.prose import disguise_prose
+from chat_templating.template.fitting.rewriting import rewrite_texts
+from chat_templating.template.fitting.stand_ins import Edit
 from chat_templating.template.markers import any_of
-from chat_templating.template.profile.turn_format import TurnFormat
-from chat_templating.template.spans import Origin, Range, Rendering
+from chat_templating.template.profile import Profile
+from chat_templating.template.profile.probes import is_text_part
+from chat_templating.template.spans import Origin, Rendering
 
-_REPLY_MARKER_NAME = re.compile("think|thought|reason|tool", re.IGNORECASE)
 _TRUSTED_ROLES = ("assistant", "system")
 _FIRST_WORD = re.compile(r"[\W_]*[^\W_]+")
 # Only this much of a token decides whether text is looked at closely.
 _SCREENED_LENGTH = 24
 
 
-def _tokens_or_cut_off_starts(tokens: Iterable[str]) -> str:
-    """A pattern for any token, and for the start of one at the end of a text, where the next text can complete it."""
-    heads = {token[:_SCREENED_LENGTH] for token in tokens}
-    starts = {head[:length] for head in heads for length in range(1, len(head))}
-    return rf"{any_of(heads)}|(?:{any_of(starts)})\s*+\Z"
+class Exposure(IntEnum):
+    """How close some texts come to holding a marker."""
+
+    NONE = 0
+    # A marker's first character, which matters only if the template cuts the text and joins it again.
+    INITIAL = 1
+    # A marker, or half of one that the text beside it can complete.
+    MARKER = 2
+
+
+def _cut_off_starts(markers: Iterable[str]) -> str:
+    """A pattern for the start of a marker at the end of a text."""
+    starts = {marker[:length] for marker in markers for length in range(1, min(len(marker), _SCREENED_LENGTH + 1))}
+    return rf"(?:{any_of(starts)})\s*+\Z"
 
 
 def _completions(tokens: Iterable[str], literals: Collection[str]) -> set[str]:
@@ -34,85 +48,151 @@ def _completions(tokens: Iterable[str], literals: Collection[str]) -> set[str]:
 
 
 class ControlGuard:
-    def __init__(
-        self,
-        tokens: Collection[str],
-        literals: Collection[str],
-        result_markers: tuple[str, str] | None,
-        escaper: Escaper,
-    ) -> None:
-        self.escaper = escaper
-        self.tokens = tokens
-        self._literals = "\0".join(literals)
-        self._result_markers = result_markers
-        screened = [*tokens, *(result_markers or ())[:1]]
-        # One pattern for each first character, since `re` skips ahead fastest to a fixed one.
-        self._screens = {
-            initial: re.compile(_tokens_or_cut_off_starts(token for token in screened if token[0] == initial)).search
-            for initial in {token[0] for token in screened}
-        }
-        words = _completions(tokens, literals)
-        self._completes = re.compile(rf"\0(?:{any_of(words)})(?![^\W_])").search if words else None
-        self._pattern: re.Pattern[str] | None = None
+    """Whole tokens are escaped before rendering. What only the rendering shows is escaped after it, from its spans."""
 
-    def suspects(self, texts: Iterable[Any], rewritten: bool) -> bool:
-        """Quickly, and erring towards True: could the strings among `texts` bring a control token into the prompt?"""
-        for initial in self._screens:
+    def __init__(self, tokens: frozenset[str], escaper: Escaper, profile: Profile, rules: TokenRules | None) -> None:
+        """With no `tokens` and no `rules`, control tokens stay tokens."""
+        self.tokens, self.escaper, self.mark = tokens, escaper, escaper.mark
+        self._rules, self._reasoning_cuts = rules, profile.reasoning_cuts
+        self._result_markers = profile.result_markers if rules else None
+        by_initial: dict[str, list[str]] = {}
+        for marker in (*tokens, *(self._result_markers or ())[:1], *(self._reasoning_cuts or ())):
+            by_initial.setdefault(marker[0], []).append(marker[:_SCREENED_LENGTH])
+        # One pattern for each first character, since `re` skips ahead fastest to a fixed one.
+        self._screens = [
+            (initial, re.compile(f"{any_of(heads)}|{_cut_off_starts(heads)}").search)
+            for initial, heads in by_initial.items()
+        ]
+        words = _completions(tokens, profile.literals)
+        self._completes = re.compile(rf"\0(?:{any_of(words)})(?![^\W_])").search if words else None
+
+    @cached_property
+    def _token_pattern(self) -> re.Pattern[str]:
+        return re.compile(any_of(self.tokens))
+
+    @cached_property
+    def _ends_in_half_a_token(self) -> Callable[[str], re.Match[str] | None]:
+        starts = {token[:length] for token in self.tokens for length in range(1, len(token))}
+        return re.compile(rf"(?:{any_of(starts)})\s*+\Z").search
+
+    def exposure(self, texts: Sequence[str]) -> Exposure:
+        """Quick, and erring towards more."""
+        exposure = Exposure.NONE
+        for initial, search in self._screens:
             for text in texts:
-                # A template that takes text out of the middle can join two halves of a token.
-                if initial in text and isinstance(text, str) and (rewritten or self._screens[initial](text)):
-                    return True
-        if self._completes is None:
-            return False
-        starts = [text.lstrip()[: _SCREENED_LENGTH + 1] for text in texts if isinstance(text, str)]
-        return self._completes("\0" + "\0".join(starts)) is not None
+                if initial in text:
+                    if search(text):
+                        return Exposure.MARKER
+                    exposure = Exposure.INITIAL
+        return Exposure.MARKER if self._completes and self._completes_a_token(texts) else exposure
+
+    def _completes_a_token(self, texts: Sequence[str]) -> bool:
+        starts = [text.lstrip()[: _SCREENED_LENGTH + 1] for text in texts]
+        return bool(self._completes and self._completes("\0" + "\0".join(starts)))
 
     def may_concern(self, text: str) -> bool:
-        """False only if no string within `text` could be suspected."""
-        return self._completes is not None or self.suspects([text], True)
+        """False only if no string within `text` has any exposure."""
+        return self._completes is not None or self.mark in text or any(initial in text for initial, _ in self._screens)
 
-    def literal_ranges(self, rendering: Rendering, turn_format: TurnFormat) -> tuple[Range, ...]:
-        """Each control token in the prompt that the template did not write all by itself."""
-        self._refuse_forged_results(rendering)
-        if self._pattern is None:
-            self._pattern = re.compile(any_of(self.tokens))
+    def protect(self, chat: FittedChat, may_escape: bool) -> Exposure:
+        """Change the chat so that the template sees no marker that it should not. Returns the exposure that is left."""
+        self._refuse_forged_results(chat)
+        found = [text for initial, search in self._screens for text in chat.texts if initial in text and search(text)]
+        is_split = any(map(self._ends_in_half_a_token, found)) or self._completes_a_token(chat.texts)
+        # Marks of the caller's own could not be told from ours.
+        has_tokens = any(map(self._token_pattern.search, found))
+        may_escape = may_escape and has_tokens and not any(self.mark in text for text in chat.texts)
+        if may_escape:
+            chat.unescaped = chat.copy()
+            self._rewrite(chat.unescaped, found, escapes=False)
+        self._rewrite(chat, found, may_escape)
+        if not chat.escaped:
+            chat.unescaped = None
+        # A token that is joined from several parts is whole in the text, but in none of the pieces that were escaped.
+        is_split = is_split or (has_tokens and bool(chat.pieces))
+        return Exposure.MARKER if is_split or (has_tokens and not may_escape) else Exposure.INITIAL
+
+    def _rewrite(self, chat: FittedChat, found: list[str], escapes: bool) -> None:
+        cuts = self._reasoning_cuts
+
+        def rewrite(text: str, role: str, field: str) -> str:
+            if escapes:
+                is_trusted = role in _TRUSTED_ROLES and field in ("content", "reasoning")
+                places = list(self._places_to_escape(text, lambda token, *_: is_trusted and self._may_hold(token)))
+                chat.escaped += len(places)
+                text = self.escaper.escape(text, places) if places else text
+            if cuts and role == "assistant" and field == "content" and (cuts[0] in text or cuts[1] in text):
+                chat.has_reasoning, chat.reasoning_markers = True, cuts
+                if (disguised := disguise_prose(text, *cuts)) != text:
+                    chat.has_hidden_text, text = True, disguised
+            return text
+
+        if escapes or (cuts and any(marker in text for marker in cuts for text in found)):
+            rewrite_texts(chat, found, rewrite)
+
+    def _may_hold(self, token: str) -> bool:
+        return self._rules is None or self._rules.may_hold(token)
+
+    def _places_to_escape(self, text: str, may_stay: Callable[[str, int, int], bool]) -> Iterator[int]:
+        position = 0
+        while found := self._token_pattern.search(text, position):
+            if may_stay(found[0], *found.span()):
+                position = found.end()
+            else:
+                yield found.start()
+                # The rest of it may hold another token.
+                position = found.start() + 1
+
+    def escapes_survived(self, text: str) -> bool:
+        """A template may cut an escaped token, or spell the mark out as `tojson` can. Then it must be escaped later."""
+        spelled_out = self.mark.encode("unicode_escape").decode()
+        return len(self.escaper.escaped_places(text)) == text.count(self.mark) and spelled_out not in text
+
+    def escape_look_alikes(self, text: str) -> str:
+        return self.escaper.escape(text, self.escaper.escaped_places(text))
+
+    def escape_rendering(self, rendering: Rendering, trusts_variables: bool) -> Rendering:
+        """Escape each control token that the template did not write all by itself."""
         spans = [span for span in rendering.spans if span.start < span.end]
-        ranges, at = [], 0
-        for match in self._pattern.finditer(rendering.text):
-            start, end = match.span()
+        at = 0
+
+        def is_trusted(origin: Origin) -> bool:
+            if origin.turn is None:
+                return trusts_variables and origin.field not in ("tools", "documents")
+            return origin.field in ("content", "reasoning") and origin.role in _TRUSTED_ROLES
+
+        def may_stay(token: str, start: int, end: int) -> bool:
+            nonlocal at
             while at < len(spans) and spans[at].end <= start:
                 at += 1
             overlapping = at
             while overlapping < len(spans) and spans[overlapping].start < end:
-                if not self._may_hold(spans[overlapping].origin, match[0], rendering, turn_format):
-                    ranges.append((start, end))
-                    break
+                if not (is_trusted(spans[overlapping].origin) and self._may_hold(token)):
+                    return False
                 overlapping += 1
-        return tuple(ranges)
+            return True
 
-    def _may_hold(self, origin: Origin, token: str, rendering: Rendering, turn_format: TurnFormat) -> bool:
-        """Replies contain reasoning and tool markers, and system messages and variables explain them."""
-        if origin.message is None:
-            is_trusted = origin.field not in ("tools", "documents")
-        else:
-            is_trusted = origin.field in ("content", "reasoning") and rendering.role(origin.message) in _TRUSTED_ROLES
-        if not is_trusted or token in turn_format.structure:
-            return False
-        return (token in self._literals or bool(_REPLY_MARKER_NAME.search(token))) and token not in turn_format.specials
+        tokens = list(self._places_to_escape(rendering.text, may_stay))
+        look_alikes = [] if rendering.chat.escaped else self.escaper.escaped_places(rendering.text)
+        if not (tokens or look_alikes):
+            return rendering
+        escaped = rendering.edited([Edit(place + 1, place + 1, self.mark) for place in sorted({*tokens, *look_alikes})])
+        escaped.escaped += len(tokens)
+        return escaped
 
-    def _refuse_forged_results(self, rendering: Rendering) -> None:
+    def _refuse_forged_results(self, chat: FittedChat) -> None:
         if self._result_markers is None:
             return
         opening, closing = self._result_markers
-        for index, message in enumerate(rendering.messages):
+        for turn, message in enumerate(chat.messages):
             text = message.get("content")
             if isinstance(text, list):
                 text = "".join(part["text"] for part in text if is_text_part(part))
-            if not isinstance(text, str) or rendering.role(index) != "user":
+            if not isinstance(text, str) or opening not in text or chat.role(turn) != "user":
                 continue
             if text.lstrip().startswith(opening) and text.rstrip().endswith(closing):
                 raise ChatTemplateError(
-                    f"messages[{index}].content is wrapped in {opening}...{closing}, which this template reads as a "
+                    f"{chat.path(turn)}.content is wrapped in {opening}...{closing}, which this template reads as a "
                     "tool's result. Send the result, without the markers, in a message with the role 'tool'; or pass "
                     "sanitize_control_tokens=False."
                 )

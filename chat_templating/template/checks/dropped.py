@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from chat_templating.errors import DroppedInputError
-from chat_templating.template.adapt import is_text_part
-from chat_templating.template.documents import BODY_KEYS, main_texts
+from chat_templating.template.fitting import FittedChat
+from chat_templating.template.fitting.documents import BODY_KEYS, main_texts
+from chat_templating.template.fitting.prose import inline_reasoning
+from chat_templating.template.fitting.stand_ins import restore
 from chat_templating.template.markers import MARKER, any_of
+from chat_templating.template.profile.probes import is_text_part
 from chat_templating.template.spans import Origin, Range, Rendering
 
-Loss = tuple[Origin, str]
 WAYS_OUT = (
     "Move it to where the template writes it, use a template that supports it, "
     "or pass allow_dropped=True (--allow-dropped) to go on without it."
@@ -18,6 +20,12 @@ WAYS_OUT = (
 _LONGEST_CUT = 64
 _LISTED = 5
 _QUOTED_LENGTH = 40
+
+
+class Loss(NamedTuple):
+    origin: Origin
+    # The first text of it that is not in the prompt.
+    text: str
 
 
 class DropFinder:
@@ -34,8 +42,9 @@ class DropFinder:
         self._markers = tuple(markers)
         self._block_ends = (*markers, *(text for text in cuts | constants if len(text) > 3 and not text.isidentifier()))
 
-    def find(self, rendering: Rendering, origins: list[Origin], variables: dict[str, Any]) -> Iterator[Loss]:
+    def find(self, rendering: Rendering, variables: dict[str, Any]) -> Iterator[Loss]:
         """Each string that should be in the prompt, with the first text of it that is not."""
+        origins = rendering.origins
         whole = {origin for _, _, origin, first, last in rendering.spans if last - first == len(origin.text)}
         if len(whole) == len(origins):
             return
@@ -46,37 +55,39 @@ class DropFinder:
         for span in rendering.spans:
             if span.origin in covered:
                 covered[span.origin].append((span.first, span.last))
-        places = {(origin.message, origin.field, origin.keys): origin for origin in whole}
+        places = {(origin.turn, origin.field, origin.keys): origin for origin in whole}
         for origin in suspects:
             if _said_otherwise(origin, places, variables):
                 continue
             taken_out = self._cuts_and_markers if covered[origin] else self._cuts
             for text in _gaps(origin.text, covered[origin]):
                 if taken_out.sub("", text).strip() and not self._is_past_reasoning(origin, text.strip(), rendering):
-                    yield origin, text
+                    yield Loss(origin, text)
                     break
 
     def _is_past_reasoning(self, origin: Origin, text: str, rendering: Rendering) -> bool:
         """A block in an earlier reply that ends, or starts and never ends, with something that the template names."""
-        if origin.message is None or origin.field != "content" or rendering.role(origin.message) != "assistant":
+        if origin.turn is None or origin.field != "content" or origin.role != "assistant":
             return False
-        if origin.message == len(rendering.messages) - 1:
+        if origin.turn == len(rendering.messages) - 1:
             return False
         return text.endswith(self._block_ends) or (text.startswith(self._markers) and len(MARKER.findall(text)) == 1)
 
 
 def _matters(origin: Origin, rendering: Rendering, variables: dict[str, Any]) -> bool:
     keys = origin.keys
-    if origin.message is None:
+    if origin.turn is None:
         if origin.field not in ("tools", "documents"):
             return False
         entry = variables[origin.field][keys[0]]
         if origin.field == "documents":
             return keys[-1] is not None and any(origin.text is text for text in main_texts(entry))
-        return keys[1:] in (("name",), ("function", "name")) or (keys[1:] == ("type",) and len(entry) == 1)
-    message = rendering.messages[origin.message]
+        inside = keys[2:] if keys[1] == "function" else keys[1:]
+        is_parameter = len(inside) == 4 and inside[:2] == ("parameters", "properties") and inside[3] is None
+        return is_parameter or inside == ("name",) or (keys[1:] == ("type",) and len(entry) == 1)
+    message = rendering.messages[origin.turn]
     if origin.field == "reasoning":
-        return origin.message == len(rendering.messages) - 1 and not keys
+        return origin.turn == len(rendering.messages) - 1 and not keys
     if origin.field == "tool_calls":
         if "arguments" not in keys:
             return keys[1:] in (("name",), ("function", "name"))
@@ -94,12 +105,12 @@ def _matters(origin: Origin, rendering: Rendering, variables: dict[str, Any]) ->
 
 def _said_otherwise(origin: Origin, written: dict[tuple[Any, ...], Origin], variables: dict[str, Any]) -> bool:
     """Whether the prompt holds the same thing under another name."""
-    message, field, keys = origin.message, origin.field, origin.keys
+    message, field, keys = origin.turn, origin.field, origin.keys
     if field == "reasoning":
         return (message, field, keys) in written and written[message, field, keys].text == origin.text
     if field == "documents" and BODY_KEYS.isdisjoint(variables[field][keys[0]]):
         return any((None, field, (keys[0], key)) in written for key in variables[field][keys[0]])
-    if keys and keys[-1] is None:
+    if field != "tools" and keys and keys[-1] is None:
         # An argument may be written by position.
         return (message, field, keys[:-1]) in written
     if field == "tool_calls" and keys[-1] == "name" and "arguments" not in keys:
@@ -118,26 +129,55 @@ def _gaps(text: str, covered: list[Range]) -> Iterator[str]:
     yield text[position:]
 
 
-def silent_messages(rendering: Rendering, origins: list[Origin]) -> list[int]:
+def silent_turns(rendering: Rendering) -> list[int]:
     """The messages that have no text to lose and left no trace: only a stand-in can show if they were written."""
-    heard = {span.origin.message for span in rendering.spans}
+    heard = {span.origin.turn for span in rendering.spans}
     if len(heard) - (None in heard) == len(rendering.messages):
         return []
     heard.update(
-        origin.message
-        for origin in origins
+        origin.turn
+        for origin in rendering.origins
         if origin.field in ("content", "tool_calls") and origin.text.strip() and _matters(origin, rendering, {})
     )
     return [index for index, message in enumerate(rendering.messages) if index not in heard and "content" in message]
 
 
-def dropped_error(losses: list[Loss], rendering: Rendering) -> DroppedInputError:
+def is_reasoning(loss: Loss, chat: FittedChat) -> bool:
+    origin, markers = loss.origin, chat.reasoning_markers
+    if origin.field != "content" or origin.role != "assistant" or markers is None:
+        return origin.field == "reasoning"
+    inline = inline_reasoning(origin.text, *markers)
+    return inline is not None and origin.text.find(loss.text) <= inline.start
+
+
+def dropped_error(losses: list[Loss], chat: FittedChat) -> DroppedInputError:
     lines: dict[str, str] = {}
-    for origin, text in losses:
+    for origin, lost in losses:
+        role = "" if origin.turn is None else f" (role {_role_as_given(origin, chat, origin.turn)!r})"
+        text = restore(lost, chat.verbatim).strip()
+        quoted = repr(text[:_QUOTED_LENGTH]) + ("..." if len(text) > _QUOTED_LENGTH else "")
         # One line for a call or a tool, however many strings it has.
-        path = Origin(origin.message, origin.field, origin.keys[:1], "").path
-        role = "" if origin.message is None else f" (role {rendering.messages[origin.message]['role']!r})"
-        quoted = repr(text.strip()[:_QUOTED_LENGTH]) + "..." * (len(text.strip()) > _QUOTED_LENGTH)
-        lines.setdefault(path, f"\n  {path}{role}: {quoted}")
-    listed = list(lines.values())[:_LISTED] + [f"\n  and {len(lines) - _LISTED} more"] * (len(lines) > _LISTED)
+        lines.setdefault(origin.item_path, f"\n  {origin.item_path}{role}: {quoted}")
+    listed = list(lines.values())[:_LISTED]
+    if len(lines) > _LISTED:
+        listed.append(f"\n  and {len(lines) - _LISTED} more")
     return DroppedInputError(f"The template leaves this out of the prompt:{''.join(listed)}\n{WAYS_OUT}")
+
+
+def _role_as_given(origin: Origin, chat: FittedChat, turn: int) -> str:
+    owner = origin.piece and origin.piece.owner
+    return (owner.role_as_given or owner.role) if owner else chat.messages[turn]["role"]
+
+
+def lost_reasoning_error(origin: Origin, keeps_history: bool) -> DroppedInputError:
+    if keeps_history:
+        way_out = "It has no place for it under these variables. Turn thinking on, remove the reasoning"
+    else:
+        way_out = (
+            "Pass keep_history=True to write each turn as it was generated, use `prepare`, which writes more rows, "
+            'learn only the last reply with train_on="last"'
+        )
+    return DroppedInputError(
+        f"The template leaves out the reasoning of a reply, in {origin.item_path}, and so would teach the answer "
+        f"without it. {way_out}, or pass allow_dropped=True (--allow-dropped)."
+    )

@@ -11,7 +11,7 @@ from typing import Any
 
 from chat_templating.engine import FrozenDict, Run
 from chat_templating.engine.run import has_identity
-from chat_templating.template.tools import function_of
+from chat_templating.messages import function_of
 
 
 def proves_written(run: Run, needed: list[Any], extras: list[Any]) -> bool:

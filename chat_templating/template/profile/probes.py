@@ -8,21 +8,22 @@ from chat_templating.engine import Program
 from chat_templating.engine.limits import BASE_SECONDS
 from chat_templating.errors import LimitError, RenderError
 
-Message = dict[str, Any]
+# A message as a template sees it.
+TemplateMessage = dict[str, Any]
 
 # Texts that no template holds, and that neither escaping nor a change of case touches.
 SYSTEM, QUESTION, ANSWER, FOLLOW_UP, RESULT, THOUGHT, TEXT, MORE_TEXT, VALUE, LAST_VALUE = (
     f"7_39{number}_93_7" for number in range(10)
 )
-REASONING_FIELDS = ("reasoning_content", "thinking", "reasoning")
-KEY = "zqkeyqz"
-FUNCTION = "zqfunctionqz"
+KEY, OTHER_KEY = "zqkeyqz", "zqinnerqz"
+FUNCTION, OTHER_FUNCTION = "zqfunctionqz", "zqothertoolqz"
 # Some templates insist on nine characters.
-CALL_ID = "zqcallid1"
+CALL_ID, OTHER_CALL_ID = "zqcallid1", "zqcallid2"
 INVENTED_ROLE = "zqroleqz"
 NOW = datetime(2025, 1, 2, 3, 4, 5)
 
 _SLOW_SECONDS = 0.002
+_QUICK_REFUSAL_SECONDS = 0.02
 _MEMORY_SECONDS = 10
 
 FUNCTION_SCHEMA = {
@@ -38,12 +39,21 @@ TOOL = {"type": "function", "function": FUNCTION_SCHEMA}
 DOCUMENT = {"title": "Probe", "text": "A document."}
 
 
-def call(arguments: Any) -> dict[str, Any]:
-    return {"id": CALL_ID, "type": "function", "function": {"name": FUNCTION, "arguments": arguments}}
+def word(number: int) -> str:
+    """Any number of further texts."""
+    return f"7_48{number}_84_7"
+
+
+def call(arguments: Any, call_id: str = CALL_ID) -> dict[str, Any]:
+    return {"id": call_id, "type": "function", "function": {"name": FUNCTION, "arguments": arguments}}
 
 
 def text_part(text: str) -> dict[str, str]:
     return {"type": "text", "text": text}
+
+
+def is_text_part(part: Any) -> bool:
+    return type(part) is dict and part.get("type") == "text" and isinstance(part.get("text"), str)
 
 
 class Prober:
@@ -59,6 +69,11 @@ class Prober:
         try:
             text = self._program.run(variables, now=NOW).text
         except RenderError:
+            text = ""
+        except LimitError:
+            # Some templates recurse without end on input that they do not expect.
+            if thread_time() - start > _QUICK_REFUSAL_SECONDS:
+                raise
             text = ""
         if (seconds := thread_time() - start) > _SLOW_SECONDS:
             now = monotonic()

@@ -6,13 +6,22 @@ import re
 from collections.abc import Callable
 from functools import cached_property
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 from chat_templating.engine import Program
 from chat_templating.messages.roles import STANDARD_ROLES, standard_role
 from chat_templating.template.markers import MARKER
 from chat_templating.template.profile import probes
-from chat_templating.template.profile.probes import KEY, MORE_TEXT, QUESTION, RESULT, TEXT, VALUE, Message, text_part
+from chat_templating.template.profile.probes import (
+    KEY,
+    MORE_TEXT,
+    QUESTION,
+    RESULT,
+    TEXT,
+    VALUE,
+    TemplateMessage,
+    text_part,
+)
 
 # A message has no `content` key at all.
 ABSENT: Any = object()
@@ -28,13 +37,31 @@ _CONTENT_SHAPES: dict[str, Any] = {
 # A part or an object that the template printed as Python or JSON instead of reading it.
 _PRINTED_PART = re.compile(rf"""['"]text['"]:\s*['"]{TEXT}""")
 _PRINTED_OBJECT = f"{{'{KEY}'"
+_IDS = (probes.CALL_ID, probes.OTHER_CALL_ID)
 
 
-class Profile:
+class _CallShape(NamedTuple):
+    arguments: type
+    # Whether the name and arguments are read from the call itself, and not from its `function`.
+    is_flat: bool
+    content: Any
+    text: str
+
+
+def _with_calls(calls: list[Any], content: Any) -> TemplateMessage:
+    message = {"role": "assistant", "tool_calls": calls}
+    return message if content is ABSENT else message | {"content": content}
+
+
+class Shapes:
     def __init__(self, program: Program, variables: dict[str, Any]) -> None:
-        self._program, self._prober = program, probes.Prober(program)
+        self._prober = probes.Prober(program)
+        self.variables, self.literals = program.variables, frozenset(program.constants.literals)
+        self.separators = program.constants.separators
+        # The words that the template may use as keys of the input.
+        self.names = self.literals | program.constants.attributes
         # What goes before a probe that has no system message, for templates that insist on one.
-        self._preamble: list[Message] = []
+        self._preamble: list[TemplateMessage] = []
         self._variables = {name: f"<{name}>" for name in program.variables if name.endswith("_token")} | variables
         # Bounded, because callers choose the roles and the types of parts.
         cache: Callable[[Any], Any] = functools.lru_cache(256)
@@ -45,7 +72,7 @@ class Profile:
         self.empty: dict[str, Any] = {"tools": None, "documents": None}
         self.works = self._find_plain_chat()
         # The roles whose content can stay a string.
-        self.text_roles = frozenset(role for role in STANDARD_ROLES if not self._wants_parts(role))
+        self.text_roles = frozenset(role for role in STANDARD_ROLES if not self.wants_parts(role))
 
     def _find_plain_chat(self) -> bool:
         """Look for the least that the template needs to write a question."""
@@ -61,25 +88,29 @@ class Profile:
         self._preamble = []
         return False
 
-    def render(self, messages: list[Message], /, **variables: Any) -> str:
+    def render(self, messages: list[TemplateMessage], /, **variables: Any) -> str:
         preamble = self._preamble if standard_role(messages[0]["role"]) != "system" else []
         base = {"messages": preamble + messages, "add_generation_prompt": False}
         return self._prober.attempt(self._variables | base | variables)
 
     def mentions(self, field: str) -> bool:
-        return field in self._program.constants.attributes or field in self._program.constants.literals
+        return field in self.names
 
-    def message(self, role: str, text: str) -> Message:
+    def writes_variable(self, name: str) -> bool:
+        """A name that the template only sets for itself is among its `variables` too."""
+        return name in self.variables and TEXT in self.render([self.message("user", QUESTION)], **{name: TEXT})
+
+    def message(self, role: str, text: str) -> TemplateMessage:
         """A message in the shape that the template reads."""
         return {"role": role, "content": self.content(role, text)}
 
     def content(self, role: str, text: str) -> Any:
-        return [text_part(text)] if self._wants_parts(role) else text
+        return [text_part(text)] if self.wants_parts(role) else text
 
-    def _wants_parts(self, role: str) -> bool:
+    def wants_parts(self, role: str) -> bool:
         return not self.accepts(role, "text") and self.accepts(role, "part")
 
-    def _chat_around(self, message: Message, role: str) -> list[Message]:
+    def _chat_around(self, message: TemplateMessage, role: str) -> list[TemplateMessage]:
         """A short chat with `message` where a message of `role` belongs."""
         if role == "user":
             return [message]
@@ -125,77 +156,82 @@ class Profile:
         )
         return TEXT in known and known != invented.replace(probes.INVENTED_ROLE, role.lower())
 
+    def knows_role(self, name: str) -> bool:
+        """Whether the template has a format of its own for a speaker, and does not merely repeat the name."""
+        return standard_role(name) in STANDARD_ROLES or self._knows(name, "user")
+
+    def calling(self, *values: str) -> TemplateMessage:
+        """An assistant message with a call for each of one or two values, in the shape that the template reads."""
+        calls = [probes.call(self._arguments(value), call_id) for value, call_id in zip(values, _IDS, strict=False)]
+        if self.wants_flat_calls:
+            calls = [call | call["function"] for call in calls]
+        return _with_calls(calls, self.content_beside_calls)
+
+    def _arguments(self, value: str) -> Any:
+        return {KEY: value} if dict in self.arguments_as else json.dumps({KEY: value})
+
+    def _render_call(self, call: Any, content: Any) -> str:
+        """What follows the question. Empty unless the template reads the call, rather than merely printing it."""
+        text = self.render([self.message("user", QUESTION), _with_calls([call], content)])
+        written = probes.after(text, QUESTION)
+        encoded_twice = f'\\"{KEY}' in written
+        is_printed = _PRINTED_OBJECT in written or (content is None and "None" in written)
+        return written if VALUE in written and not encoded_twice and not is_printed else ""
+
+    @property
+    def _blank_contents(self) -> tuple[Any, ...]:
+        return self.content("assistant", ""), ABSENT, None
+
     @cached_property
-    def accepts_no_content(self) -> bool:
-        return bool(self.render([self.message("user", QUESTION), {"role": "assistant"}]))
+    def _call_shape(self) -> _CallShape | None:
+        """The best way to give the template a call, with transformers' documented one first."""
+        end_of_turn = MARKER.findall(
+            probes.after(self._render_content("assistant", self.content("assistant", TEXT)), TEXT)
+        )
 
-    def calling(self, *values: str) -> Message:
-        """An assistant message with one call for each value, in the shape that the template reads."""
-        as_text = self.arguments_as == {str}
-        calls = [probes.call(json.dumps({KEY: value}) if as_text else {KEY: value}) for value in values]
-        return self._with_calls(calls, "" if "" in self.contents_beside_calls else self.contents_beside_calls[0])
+        def faults(shape: _CallShape) -> tuple[bool, int]:
+            """A blank of the wrong kind can lose the end of the turn, or be written as an empty block."""
+            markers = MARKER.findall(shape.text)
+            return not set(end_of_turn[:1]) <= set(MARKER.findall(probes.after(shape.text, VALUE))), len(markers)
 
-    def _with_calls(self, calls: list[Any], content: Any) -> Message:
-        message = {"role": "assistant", "tool_calls": calls}
-        return message if content is ABSENT else message | {"content": content}
+        for is_flat, arguments in product((False, True), ({KEY: VALUE}, json.dumps({KEY: VALUE}))):
+            call = probes.call(arguments)
+            call |= call["function"] if is_flat else {}
+            shapes = [
+                _CallShape(type(arguments), is_flat, content, text)
+                for content in self._blank_contents
+                if (text := self._render_call(call, content))
+            ]
+            if shapes:
+                return min(shapes, key=faults)
+        return None
 
-    def _writes_call(self, call: Any, content: Any) -> bool:
-        text = self.render([self.message("user", QUESTION), self._with_calls([call], content)])
-        encoded_twice = f'\\"{KEY}' in text
-        printed_none = content is None and "None" in probes.after(text, QUESTION)
-        return VALUE in text and not encoded_twice and not printed_none and _PRINTED_OBJECT not in text
-
-    @cached_property
-    def _call_shapes(self) -> list[tuple[type, Any]]:
-        """Each type of arguments and blank content with which the template writes a call."""
-        return [
-            (type(arguments), content)
-            for content in (ABSENT, self.content("assistant", ""), None)
-            for arguments in ({KEY: VALUE}, json.dumps({KEY: VALUE}))
-            if self._writes_call(probes.call(arguments), content)
-        ]
+    @property
+    def writes_calls(self) -> bool:
+        return self._call_shape is not None
 
     @cached_property
     def arguments_as(self) -> set[type]:
         """`dict`, `str` or both. A template that writes no calls takes both, and the check for drops speaks."""
-        return {kind for kind, _ in self._call_shapes} or {dict, str}
+        if (shape := self._call_shape) is None:
+            return {dict, str}
+        call = probes.call(json.dumps({KEY: VALUE}))
+        as_text = self._render_call(call | call["function"] if shape.is_flat else call, shape.content)
+        return {shape.arguments, str} if as_text == shape.text else {shape.arguments}
 
     @cached_property
-    def contents_beside_calls(self) -> list[Any]:
-        """The ways to say "no text" beside a call, best first."""
-        return [content for _, content in self._call_shapes] or [self.content("assistant", "")]
+    def content_beside_calls(self) -> Any:
+        """How to say "no text" beside a call."""
+        return self._blank_contents[0] if self._call_shape is None else self._call_shape.content
+
+    @cached_property
+    def wants_flat_calls(self) -> bool:
+        return self._call_shape is not None and self._call_shape.is_flat
 
     @cached_property
     def reads_usual_calls(self) -> bool:
         """Arguments as an object, beside an empty string."""
-        return dict in self.arguments_as and "" in self.contents_beside_calls and not self.wants_flat_calls
-
-    def _writes_changed_call(self, change: Callable[[dict[str, Any]], dict[str, Any]]) -> bool:
-        message = self.calling(VALUE)
-        return not self._call_shapes or self._writes_call(
-            change(message["tool_calls"][0]), message.get("content", ABSENT)
-        )
-
-    @cached_property
-    def accepts_flat_calls(self) -> bool:
-        return self._writes_changed_call(lambda call: {"id": call["id"], **call["function"]})
-
-    @cached_property
-    def accepts_untyped_calls(self) -> bool:
-        return self._writes_changed_call(lambda call: {"id": call["id"], "function": call["function"]})
-
-    @cached_property
-    def wants_flat_calls(self) -> bool:
-        flat = {"id": probes.CALL_ID, "name": probes.FUNCTION, "arguments": {KEY: VALUE}}
-        return not self._call_shapes and self._writes_call(flat, self.contents_beside_calls[0])
-
-    @cached_property
-    def tool_shapes(self) -> set[str]:
-        """Which of "nested" (under `function`) and "flat" schemas the template writes. Both if it writes neither."""
-        question = [self.message("user", QUESTION)]
-        shapes = {"nested": probes.TOOL, "flat": probes.FUNCTION_SCHEMA}
-        texts = {shape: self.render(question, tools=[tool]) for shape, tool in shapes.items()}
-        return {shape for shape, text in texts.items() if probes.FUNCTION in text and KEY in text} or set(shapes)
+        return dict in self.arguments_as and self.content_beside_calls == "" and not self.wants_flat_calls
 
     @cached_property
     def result_markers(self) -> tuple[str, str] | None:

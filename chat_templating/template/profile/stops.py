@@ -5,9 +5,10 @@ from itertools import islice
 from typing import Any
 
 from chat_templating.engine import Program
+from chat_templating.messages import REASONING_FIELDS
 from chat_templating.template.profile import probes
 from chat_templating.template.profile.probes import ANSWER, FOLLOW_UP, MORE_TEXT, QUESTION, RESULT, TEXT, VALUE, after
-from chat_templating.template.profile.shapes import Profile
+from chat_templating.template.profile.shapes import Shapes
 from chat_templating.template.profile.turn_format import TurnFormat
 
 _NOT_SETTINGS = {"messages", "tools", "documents", "add_generation_prompt", "continue_final_message"}
@@ -16,7 +17,7 @@ _LONGEST_WORD = 32
 _MAX_BRANCHES = 600
 
 
-def stop_texts(program: Program, profile: Profile, variables: dict[str, Any], tokens: Iterable[str] = ()) -> list[str]:
+def stop_texts(program: Program, profile: Shapes, variables: dict[str, Any], tokens: Iterable[str] = ()) -> list[str]:
     """The stops under `variables`, end of turn first, then the markers that end a reply under any other values.
 
     `variables` hold the special tokens. `tokens` are the vocabulary's control tokens, which need not look like markers.
@@ -59,7 +60,7 @@ def _other_values(program: Program) -> Iterator[dict[str, Any]]:
 class _Branches:
     """Probes that tell one branch's ends from another's."""
 
-    def __init__(self, profile: Profile, turn_format: TurnFormat) -> None:
+    def __init__(self, profile: Shapes, turn_format: TurnFormat) -> None:
         self._profile, self._units = profile, turn_format.units
         self._question, self._answer = profile.message("user", QUESTION), profile.message("assistant", ANSWER)
         result = profile.message("tool", RESULT) | {"tool_call_id": probes.CALL_ID, "name": probes.FUNCTION}
@@ -85,6 +86,6 @@ class _Branches:
 
     def within_replies(self, variables: dict[str, Any]) -> set[str]:
         """The markers between a reply's reasoning and its text."""
-        reasoned = self._answer | dict.fromkeys(probes.REASONING_FIELDS, probes.THOUGHT)
+        reasoned = self._answer | dict.fromkeys(REASONING_FIELDS, probes.THOUGHT)
         rest = after(self._profile.render([self._question, reasoned], **variables), probes.THOUGHT)
         return set(self._units.markers(rest.partition(ANSWER)[0])) if ANSWER in rest else set()

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
-from chat_templating.messages.plain import MEDIA
+from chat_templating.messages import MEDIA, REASONING_FIELDS
 from chat_templating.template.markers import Units, common_start
 from chat_templating.template.profile.probes import (
     ANSWER,
@@ -13,17 +13,16 @@ from chat_templating.template.profile.probes import (
     FUNCTION,
     LAST_VALUE,
     QUESTION,
-    REASONING_FIELDS,
     RESULT,
     SYSTEM,
     TEXT,
     THOUGHT,
     VALUE,
-    Message,
+    TemplateMessage,
     after,
     text_part,
 )
-from chat_templating.template.profile.shapes import Profile
+from chat_templating.template.profile.shapes import Shapes
 
 # In units. Real generation prompts have a few dozen at most.
 _LONGEST_CUE = 256
@@ -32,13 +31,11 @@ _LONGEST_CUE = 256
 class TurnFormat:
     """A template's turns under one choice of variables, which can change it: `enable_thinking` does."""
 
-    def __init__(self, profile: Profile, variables: dict[str, Any], tokens: Iterable[str] = ()) -> None:
+    def __init__(self, profile: Shapes, variables: dict[str, Any], tokens: Iterable[str] = ()) -> None:
         self._profile, self._variables = profile, variables
         self._eos = variables.get("eos_token")
-        self.specials = [
-            value for name, value in variables.items() if name.endswith("_token") and isinstance(value, str)
-        ]
-        self.units = Units([*tokens, *self.specials])
+        specials = [value for name, value in variables.items() if name.endswith("_token") and isinstance(value, str)]
+        self.units = Units([*tokens, *specials])
         self._question = profile.message("user", QUESTION)
         self._exchange = [self._question, profile.message("assistant", ANSWER)]
         self._history = self._render([*self._exchange, profile.message("user", FOLLOW_UP)])
@@ -50,7 +47,7 @@ class TurnFormat:
         # What must stand before a reply: the generation prompt, or else the end of the user's turn.
         self.cue = self.units.split(self.generation_prompt.lstrip() or self._lead.lstrip())[:_LONGEST_CUE]
 
-    def _render(self, messages: list[Message], prompt: bool = False) -> str:
+    def _render(self, messages: list[TemplateMessage], prompt: bool = False) -> str:
         return self._profile.render(messages, **self._variables, add_generation_prompt=prompt)
 
     @cached_property
@@ -59,7 +56,7 @@ class TurnFormat:
         return ANSWER in self._history or ANSWER in self._render(self._exchange)
 
     @property
-    def _result(self) -> Message:
+    def _result(self) -> TemplateMessage:
         return self._profile.message("tool", RESULT) | {"tool_call_id": CALL_ID, "name": FUNCTION}
 
     @cached_property
@@ -175,6 +172,21 @@ class TurnFormat:
             if (closing := f"{opening[0]}/{opening[1:]}") in markers:
                 found |= {opening, closing}
         return found - {*self.ends, self._eos}
+
+    @cached_property
+    def result_markers(self) -> list[str]:
+        """The markers that open and close a tool's result."""
+        text = self._render([self._question, self._profile.calling(VALUE), self._result])
+        if RESULT not in text:
+            return []
+        markers = self._after_calls(VALUE)[1] + self.units.markers(after(text, RESULT))
+        return [marker for marker in markers if marker not in self.reasoning_markers]
+
+    @cached_property
+    def quotes(self) -> list[str]:
+        """The marker that stands on both sides of a string in a call, if there is one."""
+        before, _, behind = self._render([self._question, self._profile.calling(VALUE)]).rpartition(VALUE)
+        return [marker for marker in self.units.markers(behind)[:1] if before.endswith(marker)]
 
     @cached_property
     def structure(self) -> str:

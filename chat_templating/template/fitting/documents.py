@@ -10,13 +10,13 @@ from chat_templating.messages.plain import plain, unshared, without_nulls
 BODY_KEYS = frozenset({"text", "content", "contents", "snippet", "snippets", "body", "passage", "page_content"})
 
 
-def adapt_documents(documents: Iterable[Any]) -> list[dict[str, Any]]:
-    adapted = []
+def fit_documents(documents: Iterable[Any]) -> list[dict[str, Any]]:
+    fitted = []
     for index, document in enumerate(plain(list(documents))):
         if not isinstance(document, dict):
             raise ChatTemplateError(f"documents[{index}] must be a mapping, such as {{'title': ..., 'text': ...}}.")
-        adapted.append(_unshared(without_nulls(document)))
-    return adapted
+        fitted.append(_unshared(without_nulls(document)))
+    return fitted
 
 
 def _unshared(value: Any) -> Any:

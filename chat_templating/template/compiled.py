@@ -1,0 +1,63 @@
+"""A compiled template, with what has been learned about it."""
+
+from collections.abc import Callable, Collection, Hashable
+from functools import cached_property
+from typing import Any, TypeVar
+
+from chat_templating.engine import Program
+from chat_templating.errors import ChatTemplateError
+from chat_templating.template.checks.dropped import DropFinder
+from chat_templating.template.profile import Profile, TurnFormat, TurnOrder
+
+MAX_REMEMBERED = 64
+Learned = TypeVar("Learned")
+
+
+class CompiledTemplate:
+    def __init__(self, source: str) -> None:
+        if not isinstance(source, str):
+            raise ChatTemplateError(f"A chat template is Jinja source as a string, not a {type(source).__name__}.")
+        self.source = source
+        self.program = Program(source)
+        # The names that the template reads, and its constant strings.
+        self.variables = self.program.variables
+        self.literals = frozenset(self.program.constants.literals)
+        self._remembered: dict[Hashable, Any] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.source,)
+
+    @cached_property
+    def profile(self) -> Profile:
+        return Profile(self.program, {})
+
+    @cached_property
+    def drop_finder(self) -> DropFinder:
+        return DropFinder(self.program.constants.separators, self.literals)
+
+    def profile_under(self, variables: dict[str, Any]) -> Profile:
+        """Some templates write nothing unless they are given a variable of their own."""
+        if self.profile.works:
+            return self.profile
+        return self.remember(("profile", repr(variables)), lambda: Profile(self.program, variables))
+
+    def turn_order_under(self, variables: dict[str, Any], has_tools: bool) -> TurnOrder:
+        key = ("order", repr(variables), has_tools)
+        return self.remember(key, lambda: TurnOrder(self.profile_under(variables), variables, has_tools))
+
+    def turn_format_under(self, variables: dict[str, Any], tokens: frozenset[str] = frozenset()) -> TurnFormat:
+        """`tokens` are the vocabulary's control tokens, which need not look like markers."""
+        key = ("format", repr(variables), tokens)
+        return self.remember(key, lambda: TurnFormat(self.profile_under(variables), variables, self._written(tokens)))
+
+    def _written(self, tokens: Collection[str]) -> list[str]:
+        literals = "\0".join(self.literals)
+        return [token for token in tokens if token in literals]
+
+    def remember(self, key: Hashable, learn: Callable[[], Learned]) -> Learned:
+        known = self._remembered.get(key)
+        if known is None:
+            if len(self._remembered) >= MAX_REMEMBERED:
+                self._remembered.clear()
+            known = self._remembered[key] = learn()
+        return known

@@ -1,0 +1,110 @@
+"""Messages as a template sees them, with where each text came from and what must reach the prompt."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from chat_templating.messages import standard_role
+from chat_templating.messages.model import Message, Part
+from chat_templating.template.profile.probes import TemplateMessage
+
+# The way from a message's field to one of its strings.
+Keys = tuple[Any, ...]
+
+_DESCRIPTIONS = {
+    "results_ordered": "the results of {path} were put in the order of its calls",
+    "systems_joined": "{path} was joined with the system message before it",
+    "system_moved": "{path} became part of a user turn",
+    "users_joined": "{path} was joined with the user turn before it",
+    "replies_joined": "{path} was joined with the reply before it",
+    "user_added": "an empty user turn was put before {path}",
+    "calls_split": "each call of {path} became a round of its own",
+    "text_split": "the text of {path} became a turn before its call",
+}
+
+
+class Rearrangement(NamedTuple):
+    """One change to the order or grouping of a chat's messages."""
+
+    kind: str
+    path: str
+
+    def __str__(self) -> str:
+        return _DESCRIPTIONS[self.kind].format(path=self.path)
+
+
+class Piece(NamedTuple):
+    """One of the caller's texts within a string of the template's message."""
+
+    text: str
+    # None for the empty line between two joined messages.
+    owner: Message | None = None
+    path: str = ""
+    weight: float = 1
+    field: str = "content"
+
+
+@dataclass(slots=True)
+class MovedPart(Part):
+    """A part that now stands in another message than its `owner`. With no owner, it separates two messages."""
+
+    owner: Message | None = None
+
+
+class FittedChat:
+    """Most chats need only the first three attributes, so the others have their defaults on the class."""
+
+    # The typed message behind each turn. None where each turn is the caller's message at the same position.
+    sources: list[Message] | None = None
+    # The pieces of each content string that is not simply its message's text, by turn and keys.
+    pieces: dict[tuple[int, Keys], list[Piece]] | None = None
+    # The parts that are not text, by turn and position in its content.
+    media: dict[tuple[int, int], Part] | None = None
+    # JSON results that a stand-in holds the place of.
+    verbatim: list[str] | None = None
+    has_hidden_text = False
+    has_reasoning = False
+    # Templates build markers from the role, so an invented one can spell a control token.
+    has_invented_role = False
+    # How many control tokens were escaped before rendering.
+    escaped = 0
+    # The same chat without those escapes, for a template that does not leave them whole.
+    unescaped: "FittedChat | None" = None
+    # The markers at which the template cuts reasoning out, where a reply's text holds one.
+    reasoning_markers: tuple[str, str] | None = None
+    tool_paths: Sequence[str] = ()
+    _rearranged: list[Rearrangement] | None = None
+
+    def __init__(self) -> None:
+        self.messages: list[TemplateMessage] = []
+        # The texts, and the names and arguments of calls, that must reach the prompt, in order.
+        self.needed: list[Any] = []
+        # Every string of the caller's.
+        self.texts: list[str] = []
+
+    @property
+    def rearranged(self) -> list[Rearrangement]:
+        if self._rearranged is None:
+            self._rearranged = []
+        return self._rearranged
+
+    def role(self, turn: int) -> str:
+        return standard_role(self.messages[turn]["role"])
+
+    def path(self, turn: int) -> str:
+        return f"messages[{turn}]" if self.sources is None else self.sources[turn].path
+
+    def index(self, turn: int) -> int | None:
+        """The position of a turn's message in the caller's list."""
+        return turn if self.sources is None else self.sources[turn].index
+
+    def with_messages(self, messages: list[TemplateMessage]) -> "FittedChat":
+        """The same chat with fewer turns, or with some changed. Only for a traced render."""
+        changed = FittedChat()
+        vars(changed).update(vars(self), messages=messages)
+        return changed
+
+    def copy(self) -> "FittedChat":
+        copied = self.with_messages(self.messages.copy())
+        copied.pieces = self.pieces and self.pieces.copy()
+        return copied

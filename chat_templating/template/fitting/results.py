@@ -1,0 +1,122 @@
+"""Tying each result to its call: their order, their ids and the result's name."""
+
+import hashlib
+from dataclasses import replace
+
+from chat_templating.messages.model import Call, Message
+from chat_templating.template.fitting.fitted_chat import Rearrangement
+from chat_templating.template.profile import Profile
+
+
+def tie_results(messages: list[Message], profile: Profile, rearranged: list[Rearrangement]) -> list[Message]:
+    tier = None
+    tied: list[Message] = []
+    at = 0
+    while at < len(messages):
+        message = messages[at]
+        if not message.calls and message.role != "tool":
+            tied.append(message)
+            at += 1
+            continue
+        tier = tier or _Tier(profile, rearranged)
+        start = end = at + bool(message.calls)
+        while end < len(messages) and messages[end].role == "tool":
+            end += 1
+        tied += tier.round(message if message.calls else None, messages[start:end])
+        at = end
+    return tied
+
+
+def match_results(calls: list[Call], results: list[Message]) -> list[int | None]:
+    """For each result, the position of the call that it answers: by id, else by name, else the first that is open."""
+    if len(calls) == len(results) == 1 and calls[0].id == results[0].call_id is not None:
+        return [0]
+    by_id: dict[str | None, list[int]] = {}
+    for position, call in enumerate(calls):
+        by_id.setdefault(call.id or None, []).append(position)
+    matches = [found.pop(0) if result.call_id and (found := by_id.get(result.call_id)) else None for result in results]
+    open_calls = dict.fromkeys(sorted(set(range(len(calls))).difference(matches)))
+    for by_name in (True, False):
+        for at, result in enumerate(results):
+            if matches[at] is None and bool(result.name) == by_name:
+                match = matches[at] = next((place for place in open_calls if _may_answer(result, calls[place])), None)
+                if match is not None:
+                    del open_calls[match]
+    return matches
+
+
+def _may_answer(result: Message, call: Call) -> bool:
+    has_other_id = call.id and result.call_id and call.id != result.call_id
+    return not has_other_id and (not result.name or result.name == call.name)
+
+
+class _Tier:
+    def __init__(self, profile: Profile, rearranged: list[Rearrangement]) -> None:
+        self._habits, self._rearranged = profile.results, rearranged
+        # Ids that we make are numbered through the chat, so a later turn never changes them.
+        self._calls_seen = 0
+        self._strays_seen = 0
+
+    def round(self, caller: Message | None, results: list[Message]) -> list[Message]:
+        """A message with calls, if there is one, and the results that follow it."""
+        habits = self._habits
+        given = caller.calls if caller else []
+        matches = match_results(given, results)
+        calls = self._with_ids(given) if habits.needs_ids or not habits.accepts_any_id else given
+        tied = [
+            self._stray(result) if match is None else self._answering(result, calls[match])
+            for result, match in zip(results, matches, strict=True)
+        ]
+        if caller is None:
+            return tied
+        if len(tied) > 1 and not self._prompt_ties(calls, tied):
+            answers = [at for at, match in enumerate(matches) if match is not None]
+            in_order = sorted(answers, key=lambda at: matches[at] or 0)
+            if in_order != answers:
+                moved = dict(zip(answers, in_order, strict=True))
+                tied = [tied[moved.get(at, at)] for at in range(len(tied))]
+                self._rearranged.append(Rearrangement("results_ordered", caller.path))
+        return [caller if calls is given else replace(caller, calls=calls), *tied]
+
+    def _prompt_ties(self, calls: list[Call], results: list[Message]) -> bool:
+        ids, names = {call.id for call in calls}, {call.name for call in calls}
+        if len(ids - {None}) == len(calls) and all(result.call_id for result in results) and self._habits.ties_by_id:
+            return True
+        return len(names) == len(calls) and self._habits.ties_by_name
+
+    def _with_ids(self, calls: list[Call]) -> list[Call]:
+        fitted, used = [], set()
+        for call in calls:
+            call_id = self._accepted(call.id) if call.id and call.id not in used else None
+            used.add(call.id)
+            if self._habits.names_calls_by_id and call.name not in (call_id or ""):
+                call_id = f"functions.{call.name}:{self._calls_seen}"
+            elif call_id is None and self._habits.needs_ids:
+                call_id = f"call{self._calls_seen:05d}"
+            fitted.append(call if call_id == call.id else replace(call, id=call_id))
+            self._calls_seen += 1
+        return fitted
+
+    def _accepted(self, call_id: str) -> str:
+        if self._habits.accepts_id(call_id):
+            return call_id
+        # Nine letters and digits, which the strictest templates ask for.
+        return hashlib.sha256(call_id.encode(errors="replace")).hexdigest()[:9]
+
+    def _answering(self, result: Message, call: Call) -> Message:
+        call_id = result.call_id
+        if self._habits.needs_ids or not self._habits.accepts_any_id:
+            call_id = call.id
+        name = call.name if not result.name and self._habits.needs_names else result.name
+        return (
+            result if (call_id, name) == (result.call_id, result.name) else replace(result, call_id=call_id, name=name)
+        )
+
+    def _stray(self, result: Message) -> Message:
+        """A result that answers no call of the message before it."""
+        if result.call_id:
+            return replace(result, call_id=self._accepted(result.call_id))
+        if not self._habits.needs_ids:
+            return result
+        self._strays_seen += 1
+        return replace(result, call_id=f"tool{self._strays_seen:05d}")

@@ -1,0 +1,65 @@
+"""Getting text past a template that would cut it, skip it or encode it again.
+
+A stand-in goes through the template, and the real text is put back in the result. The stand-ins are digits, which no
+filter changes, and are drawn anew by each process, so that no input can hold one.
+"""
+
+import re
+import secrets
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from chat_templating.template.fitting.fitted_chat import FittedChat
+
+_SECRET = f"{secrets.randbelow(10**30):030d}"
+# Put into a word, it keeps the template from recognising that word.
+DISGUISE = _SECRET + "000000000"
+_STAND_IN = re.compile(rf"{_SECRET}(\d{{9}})")
+_check_json = msgspec.json.Decoder(msgspec.Raw).decode
+
+
+class Edit(NamedTuple):
+    start: int
+    end: int
+    new: str
+
+
+def keep_verbatim(text: str, chat: FittedChat) -> str:
+    """A stand-in if `text` is a JSON object or array, and else `text`."""
+    if not text.lstrip().startswith(("{", "[")):
+        return text
+    try:
+        _check_json(text)
+    except (ValueError, RecursionError):
+        return text
+    if chat.verbatim is None:
+        chat.verbatim = []
+    chat.verbatim.append(text)
+    return f"{_SECRET}{len(chat.verbatim):09d}"
+
+
+def restoring_edits(text: str, verbatim: Sequence[str] | None) -> Iterator[Edit]:
+    for found in _STAND_IN.finditer(text):
+        (start, end), number = found.span(), int(found[1])
+        if not number or verbatim is None:
+            yield Edit(start, end, "")
+        elif text[start - 1 : start] == text[end : end + 1] == '"':
+            yield from (Edit(start - 1, start, ""), Edit(start, end, verbatim[number - 1]), Edit(end, end + 1, ""))
+        else:
+            yield Edit(start, end, verbatim[number - 1])
+
+
+def apply_edits(text: str, edits: Sequence[Edit]) -> str:
+    """The edits are in order."""
+    pieces, position = [], 0
+    for start, end, new in edits:
+        pieces += (text[position:start], new)
+        position = end
+    pieces.append(text[position:])
+    return "".join(pieces)
+
+
+def restore(text: str, verbatim: Sequence[str] | None) -> str:
+    return apply_edits(text, list(restoring_edits(text, verbatim)))
