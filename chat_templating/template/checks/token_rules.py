@@ -6,6 +6,7 @@ from functools import cached_property
 
 from chat_templating.engine import Program
 from chat_templating.template.profile import Profile, TurnFormat
+from chat_templating.template.profile.reasoning import REASONING_NAME
 from chat_templating.template.profile.stops import stop_texts
 
 # Of a token, or of the tokenizer's attribute for it. Vocabularies hold such tokens even where no template writes them.
@@ -40,7 +41,9 @@ class TokenRules:
 
     def may_hold(self, token: str) -> bool:
         if token in self._reserved:
-            return False
+            # A template's own system text may explain the markers of reasoning.
+            reasoning = self._profile.reasoning
+            return reasoning is not None and token in reasoning[:2] and bool(REASONING_NAME.search(token))
         if self._declared is None:
             return not _MEDIUM_OR_BOUNDARY_NAME.search(token)
         # Checkpoints declare their markers of reasoning and calls too, which are what a reply is made of.
