@@ -41,6 +41,9 @@ class Conversation:
         messages: Plain messages. Each prompt is made from them, so they may be edited, unless history is kept.
     """
 
+    # The turn that `prompt_ids` last began.
+    _pending: Turn | None
+
     def __init__(
         self,
         tokenizer: "PreTrainedTokenizerBase",
@@ -230,8 +233,9 @@ class Conversation:
         self._rollout = Rollout(tokenizer, codec_for(tokenizer, source), saved, self.messages)
         self._intake = Intake(self.tools, self._rollout.template_names)
         self._runner = None if model is None else _runner_for(model)
-        self.max_length = saved.settings.max_length or (self._runner and self._runner.context_length(tokenizer))
-        # The turn that `prompt_ids` last began.
+        self.max_length = saved.settings.max_length
+        if self.max_length is None and self._runner is not None:
+            self.max_length = self._runner.context_length(tokenizer)
         self._pending = None if saved.pending == PromptChoice() else self._next_turn([], saved.pending, {})
 
     def _next_turn(self, asked: list[Json], choice: PromptChoice, options: Mapping[str, Any]) -> Turn:

@@ -36,8 +36,9 @@ class Intake:
     def add(self, item: object, messages: list[Json], may_join_last: bool) -> None:
         """Append the item's messages. A call or reasoning that is an item of its own joins the reply before it."""
         item = _as_item(item)
+        lead: list[object] = []
         if _is_usual(item) or not (may_join_last and messages and role_of(messages[-1]) == "assistant"):
-            lead, made = [], self.of_item(item, messages)
+            made = self.of_item(item, messages)
         else:
             lead = self._begun[1] if self._begun and self._begun[0] is messages[-1] else [messages[-1]]
             made = self._continuing(lead, item, messages)

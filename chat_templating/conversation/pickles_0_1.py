@@ -19,7 +19,7 @@ class _Text(str):
 _Sample = namedtuple("_Sample", "message shared new reply")
 _Unneeded = namedtuple("_Unneeded", "first second third fourth")
 
-_OLD_NAMES = {
+_OLD_NAMES: dict[str, dict[str, type]] = {
     "samples": {"_Sample": _Sample},
     "stopping": {"Reply": _Unneeded},
     "appended": {"_Fixed": _Unneeded, "AppendedPrompt": SimpleNamespace},

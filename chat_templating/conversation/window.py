@@ -3,6 +3,7 @@
 Nearly all templates need only the system messages and the last question. The others get the whole chat.
 """
 
+import math
 from weakref import WeakKeyDictionary
 
 from chat_templating.conversation.intake import role_of
@@ -16,8 +17,9 @@ from chat_templating.template.profile.probes import FUNCTION, KEY
 _USUAL_KEYS = frozenset(
     {"role", "content", "name", "tool_call_id", "tool_calls", "invalid_tool_calls", "reasoning_content", "weight"}
 )
-# The probe has more messages than this, so it shows what a template does with any count up to here.
-_LARGEST_PROBED_NUMBER = 16
+# A template may compare a count of turns with any number that it holds. Probes count past those up to here.
+_LARGEST_PROBED_NUMBER = 64
+_FEWEST_PROBED_ROUNDS = 6
 
 _verdicts: WeakKeyDictionary[TurnFormat, dict[tuple[bool, ...], bool]] = WeakKeyDictionary()
 
@@ -25,9 +27,9 @@ _verdicts: WeakKeyDictionary[TurnFormat, dict[tuple[bool, ...], bool]] = WeakKey
 class Window:
     """Follows a chat that only grows."""
 
-    def __init__(self, searched: frozenset[str], needs_all: bool = False) -> None:
-        """`searched` are the texts that the template looks for in messages."""
-        self._searched, self._needs_all = searched, needs_all
+    def __init__(self, searched: frozenset[str], longest_chat: float = math.inf) -> None:
+        """`searched` are the texts that the template looks for in messages. A longer chat is rendered whole."""
+        self._searched, self._longest_chat = searched, longest_chat
         self._seen = self._leading_system = 0
         self._question: list[Json] = []
         self._call_ids: set[str] = set()
@@ -39,7 +41,12 @@ class Window:
         is_behind, self._seen = reply < self._seen, max(self._seen, reply)
         own_ids = {call.get("id") for call in messages[reply].get("tool_calls") or ()}
         answered = {message.get("tool_call_id") for message in messages[reply + 1 :]} - own_ids
-        if self._needs_all or is_behind or not self._question or not self._call_ids.isdisjoint(answered):
+        if (
+            len(messages) > self._longest_chat
+            or is_behind
+            or not self._question
+            or not self._call_ids.isdisjoint(answered)
+        ):
             return messages, reply
         before = messages[: self._leading_system] + self._question
         return before + messages[reply:], len(before)
@@ -52,7 +59,8 @@ class Window:
         if role == "user":
             self._question = [message]
         self._call_ids.update(call["id"] for call in message.get("tool_calls") or () if call.get("id"))
-        self._needs_all = self._needs_all or self._may_be_remembered(message, role)
+        if self._may_be_remembered(message, role):
+            self._longest_chat = 0
 
     def _may_be_remembered(self, message: Json, role: str) -> bool:
         """Whether it holds what the probe does not: a template may count images, or obey a typed switch."""
@@ -71,21 +79,24 @@ def window_for(renderer: ConversationRenderer) -> Window:
     verdicts = _verdicts.setdefault(renderer.turn_format, {})
     key = (bool(settings.tools), bool(settings.documents), settings.rearrange)
     if key not in verdicts:
-        verdicts[key] = not _compares_with_large_numbers(renderer) and _passes_probes(renderer)
-    return Window(searched, needs_all=not verdicts[key])
+        largest = max((number for number in constants.numbers if number <= _LARGEST_PROBED_NUMBER), default=0)
+        verdicts[key] = _passes_probes(renderer, largest + _FEWEST_PROBED_ROUNDS)
+    unprobed = min((number for number in constants.numbers if number > _LARGEST_PROBED_NUMBER), default=math.inf)
+    return Window(searched, unprobed - _FEWEST_PROBED_ROUNDS if verdicts[key] else 0)
 
 
-def _compares_with_large_numbers(renderer: ConversationRenderer) -> bool:
-    return max(renderer.codec.template.program.constants.numbers, default=0) > _LARGEST_PROBED_NUMBER
-
-
-def _passes_probes(renderer: ConversationRenderer) -> bool:
-    """Whether the window gives the whole chat's text after each reply of a made-up chat."""
-    for chat in (_probe_chat(with_tools=False), _probe_chat(with_tools=True)):
-        window = Window(frozenset())
+def _passes_probes(renderer: ConversationRenderer, rounds: int) -> bool:
+    """Whether the window gives the whole chat's text after each reply of a made-up chat, as far as that is taken."""
+    for with_tools in (False, True):
+        chat, window = _probe_chat(rounds, with_tools), Window(frozenset())
         replies = [index for index, message in enumerate(chat) if message["role"] == "assistant"]
         for reply, end in zip(replies, [*replies[1:], len(chat)], strict=True):
-            if _text_after(renderer, chat[:end], reply) != _text_after(renderer, *window.around(chat[:end], reply)):
+            whole = _text_after(renderer, chat[:end], reply)
+            if whole is None and not with_tools:
+                return False
+            if whole is None:
+                break
+            if whole != _text_after(renderer, *window.around(chat[:end], reply)):
                 return False
     return True
 
@@ -98,7 +109,7 @@ def _text_after(renderer: ConversationRenderer, messages: list[Json], reply: int
     return text[start:]
 
 
-def _probe_chat(with_tools: bool) -> list[Json]:
+def _probe_chat(rounds: int, with_tools: bool) -> list[Json]:
     chat: list[Json] = []
 
     def say(role: str, **fields: object) -> None:
@@ -114,7 +125,8 @@ def _probe_chat(with_tools: bool) -> list[Json]:
     if with_tools:
         say("system")
     say("user")
-    while len(chat) <= _LARGEST_PROBED_NUMBER + 2:
+    # Each round with tools has nine messages, and two such rounds show what the first leaves behind.
+    while len(chat) <= 2 * rounds:
         if with_tools:
             for count, with_ids in ((1, True), (1, False), (2, True)):
                 use_tools(count, with_ids)

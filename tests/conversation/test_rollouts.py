@@ -169,6 +169,7 @@ def plain_turns(before_content):
     [
         "{% if m.role == 'user' %}Round {{ loop.index }}: {% endif %}",
         "{% if m.role == 'user' and loop.index == 41 %}Remember the rules. {% endif %}",
+        "{% if m.role == 'user' and loop.index > 70 %}Wrap up. {% endif %}",
         "{% if m.role == 'user' and ns.quiet %}(whispering) {% endif %}",
         "{% if m.role == 'user' %}({{ messages[0].content }}) {% endif %}",
     ],
@@ -176,7 +177,7 @@ def plain_turns(before_content):
 def test_a_template_that_remembers_earlier_turns_gets_them_all(before_content):
     tok = tokenizer_for(plain_turns(before_content))
     chat = tok.start_chat(keep_history=True)
-    for turn in range(24):
+    for turn in range(38):
         chat.add("/quiet" if turn == 3 else f"Turn {turn}")
         assert chat.prompt_ids() == tok.apply_chat_template(chat.messages, add_generation_prompt=True)["input_ids"]
         chat.add_reply(encode(tok, "Yes" + END))
