@@ -4,7 +4,7 @@ Callers send the same tools with every turn of a chat, and writing them out is m
 `analysis/purity.py` decides which loops may be kept, and which of their variables could change what they write.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from operator import is_
 from typing import Any, NamedTuple
 
@@ -31,7 +31,7 @@ class _Passage(NamedTuple):
     given: list[Any]
     item_count: int
     text: str
-    # Those of the items, and of their outer values, that the text holds in full.
+    # Those of the items' landmarks that the text holds in full.
     sources: list[Any]
     rewrote: bool
 
@@ -80,15 +80,19 @@ class Recording:
         if size_of(items, least_size) < least_size:
             return
         _, written = run.written(self._pieces_before, self._derivations_before)
-        sources = [value for value in _outer_values(items) if id(value) in written]
+        sources = [value for value in _landmarks(items, 0) if id(value) in written]
         items[0]._passages[self._loop] = _Passage(self._given, len(items), "".join(pieces), sources, rewrote)
 
 
-def _outer_values(items: list[FrozenDict]) -> Iterable[Any]:
-    """Deep enough to reach the name of a tool, which is what shows that it was written."""
-    for item in items:
-        yield item
-        for value in item.values():
+def _landmarks(values: Iterable[Any], depth: int) -> Iterator[Any]:
+    """What can show that a tool was written: its mappings, their keys, and outer texts such as its name.
+
+    Keeping every string would make each later proof as slow as the first.
+    """
+    for value in values:
+        if isinstance(value, dict):
             yield value
-            if isinstance(value, dict):
-                yield from value.values()
+            yield from value
+            yield from _landmarks(value.values(), depth + 1)
+        elif isinstance(value, str) and depth <= 2:
+            yield value

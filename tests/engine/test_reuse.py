@@ -11,7 +11,7 @@ from chat_templating.engine.reuse import MAX_LOOPS
 from chat_templating.template.checks.proof import proves_written
 
 TOOLS = [
-    {"type": "function", "function": {"name": name, "description": f"<Does {name}>", "parameters": {"b": 1, "a": 2.0}}}
+    {"function": {"name": name, "description": f"<Does {name}>", "parameters": {f"{name}_b": 1, f"{name}_a": 2.0}}}
     for name in ("first", "second", "third")
 ]
 START = (
@@ -22,6 +22,7 @@ START = (
     "{% macro maybe() %}{% if false %}{% set late = 1 %}{% endif %}{{ late }}{% endmacro %}"
 )
 PURE = [
+    *["{% for key in t.function.parameters %}{{ key }}{% endfor %}", "{{ t.function.parameters|tojson }}"],
     *["{{ t|tojson }}", "{{ name(t)|trim }}", "{{ t.function.description|upper }}", "{{ loop.index }}{{ loop.last }}"],
     "{% set own = namespace(n=0) %}{% for k in t.function %}{% set own.n = own.n + 1 %}{% endfor %}{{ own.n }}",
     *["{% if loop.index == 2 %}{% break %}{% endif %}", "{{ loop.previtem }}", "{{ t.function.name[1:] }}"],
@@ -54,7 +55,8 @@ def generated_template(pick):
 def outcome(program, variables, tracing, now):
     run = program.run(variables, tracing, now)
     stretches = [stretch for stretch in run.stretches() if stretch[0] and (stretch[1] or stretch[4])] if tracing else []
-    return run.text, run.rewrote, stretches, proves_written(run, [], variables["tools"])
+    names = [name for tool in variables["tools"] for name in tool["function"]["parameters"]]
+    return run.text, run.rewrote, stretches, [proves_written(run, [], values) for values in (variables["tools"], names)]
 
 
 def test_reuse_equals_writing_again():

@@ -136,6 +136,20 @@ def test_numbers_and_booleans_that_are_left_out(value):
         assert left_out(source, arguments)[0] == []
 
 
+@pytest.mark.parametrize("value", [0, 12, 2.5, False])
+def test_a_render_names_the_number_that_is_left_out(value):
+    template = ChatTemplate(
+        "{% for m in messages %}<{{ m.role }}>{{ m.content }}{% for c in m.tool_calls or [] %}{{ c.function.name }}("
+        "{% for k, v in c.function.arguments|items %}{{ k }}={{ v if v is string }},{% endfor %})"
+        "{% endfor %}{% endfor %}"
+    )
+    call = {"type": "function", "function": {"name": "weigh", "arguments": {"amount": value, "unit": "kg"}}}
+    messages = [{"role": "user", "content": "Weigh it."}, {"role": "assistant", "content": "", "tool_calls": [call]}]
+    for way in (template.render, template.trace):
+        with pytest.raises(DroppedInputError, match=rf"(?s)messages\[1\].tool_calls\[0\].*{json.dumps(value)}"):
+            way(messages)
+
+
 def test_a_number_inside_a_list_that_is_left_out():
     assert left_out("{{ v|select('string')|join }}", {"items": ["one", 2]}) == ([("items", 1)], False)
 
