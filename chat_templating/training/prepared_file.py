@@ -94,7 +94,8 @@ class PreparedWriter:
 
 
 def describe_run(encoder: RowEncoder) -> dict[str, Any]:
-    tok, options, mapping = encoder.tok, encoder.options, encoder.mapping
+    tok, labeller, mapping = encoder.tok, encoder.labeller, encoder.mapping
+    options = labeller.options
     return {
         "format_version": FORMAT_VERSION,
         "chat_template": templates_of(tok),
@@ -103,13 +104,13 @@ def describe_run(encoder: RowEncoder) -> dict[str, Any]:
             "max_length": encoder.limit.max_length,
             "too_long": encoder.limit.too_long,
             "truncation_side": encoder.limit.side,
-            "train_on": encoder.train_on,
-            "per_turn": encoder.per_turn,
-            "variables": encoder.variables,
+            "train_on": labeller.train_on,
+            "per_turn": labeller.per_turn,
+            "variables": labeller.variables,
             "allow_dropped": options.allow_dropped,
             "rearrange": options.rearrange,
             "sanitize_control_tokens": options.sanitize_control_tokens,
-            "inline_reasoning": encoder.inline_reasoning,
+            "inline_reasoning": labeller.inline_reasoning,
             "now": options.now and options.now.isoformat(),
             "columns": mapping.columns,
             "roles": mapping.roles,

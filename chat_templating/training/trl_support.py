@@ -17,6 +17,8 @@ def masks_for_trl(tok: Any) -> Iterator[None]:
     The trainer's constructor searches the template's text for a generation tag. Without one it raises, or swaps in a
     patched copy of a template that it knows. In this block the template starts with a comment that names the tag, so
     TRL goes on to ask the tokenizer for masks. The comment is gone afterwards, and so is never saved.
+
+    In the block a chat's last reply also gets the reasoning and the stop token that its template leaves out.
     """
     from chat_templating.tokenizer import ChatTemplateMixin
 
@@ -27,10 +29,12 @@ def masks_for_trl(tok: Any) -> Iterator[None]:
         announced: Any = {name: _NOTICE + source for name, source in original.items()}
     else:
         announced = _NOTICE + tok.get_chat_template()
-    tok.chat_template = announced
+    completed_before = tok.completes_replies
+    tok.chat_template, tok.completes_replies = announced, True
     try:
         yield
     finally:
+        tok.completes_replies = completed_before
         # The trainer's `chat_template_path` option sets another template, which must stay.
         if tok.chat_template is announced:
             tok.chat_template = original

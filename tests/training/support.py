@@ -1,5 +1,7 @@
 """Rows, and ways to look at what came of them."""
 
+import copy
+import functools
 import json
 from itertools import groupby
 
@@ -10,9 +12,29 @@ from chat_templating.training.readers.batches import Cells
 from chat_templating.training.readers.csv_rows import decode_cells
 from chat_templating.training.readers.files import read_batches
 from chat_templating.training.readers.sources import list_sources
-from tests.support import FIXTURES
+from tests.support import FIXTURES, corpus_template, wrapped
 
 DATA = FIXTURES / "training"
+# Corpus templates that have no tokenizer of their own, with the control tokens that theirs has.
+_CONTROL_TOKENS = {
+    "qwen3_6": "",
+    "glm4moe": "[gMASK] <sop> <|system|> <|user|> <|assistant|> <|observation|>",
+    "gptoss": "<|start|> <|end|> <|channel|> <|message|> <|constrain|> <|call|> <|return|>",
+    "deepseek_r1_distill": "<｜User｜> <｜Assistant｜> <｜end▁of▁sentence｜>",
+    "mistral_nemo": "[INST] [/INST] [AVAILABLE_TOOLS] [/AVAILABLE_TOOLS] [TOOL_CALLS] [TOOL_RESULTS] [/TOOL_RESULTS]",
+}
+
+
+@functools.cache
+def target(name):
+    """A corpus tokenizer, or a corpus template on SmolLM2's vocabulary. Shared between tests: do not change it."""
+    if name not in _CONTROL_TOKENS:
+        return wrapped(name)
+    tok = copy.deepcopy(wrapped())
+    tok.add_tokens(_CONTROL_TOKENS[name].split(), special_tokens=True)
+    tok.add_tokens(["<think>", "</think>"])
+    tok.chat_template = corpus_template(name)
+    return tok
 
 
 def user(text):

@@ -67,16 +67,6 @@ def test_a_pair_gives_two_sequences_that_learn_only_the_last_reply():
 
 
 @needs_corpus
-def test_per_turn_keeps_the_reasoning_that_a_template_strips():
-    chat = [user("1?"), assistant("Un.", reasoning_content="First."), user("2?"), assistant("Deux.", thinking="Next.")]
-    assert "First." not in str(learned_texts(chat, wrapped("qwen3")))
-    assert learned_texts(chat, wrapped("qwen3"), per_turn=True) == [
-        ["<think>\nFirst.\n</think>\n\nUn.<|im_end|>"],
-        ["<think>\nNext.\n</think>\n\nDeux.<|im_end|>"],
-    ]
-
-
-@needs_corpus
 @pytest.mark.parametrize("name", CORPUS_TOKENIZERS[:2])
 @pytest.mark.parametrize("train_on", ["assistant", "last", "all"])
 def test_rows_are_those_of_apply_chat_template(name, train_on):

@@ -91,8 +91,8 @@ def example_of(
     systems = [row.take("system"), None if request.system is None else Cell(request.system_path, request.system)]
     for system in filter(None, systems):
         chats = [reader.with_system(chat, system) for chat in chats]
-    example.messages = _numbered(chats[0])
-    example.rejected = _numbered(chats[1]) if len(chats) > 1 else None
+    example.messages = numbered(chats[0])
+    example.rejected = numbered(chats[1]) if len(chats) > 1 else None
     return example
 
 
@@ -115,7 +115,7 @@ def _decoded(cell: Cell, kind: type) -> Any:
     return value
 
 
-def _numbered(messages: list[Message]) -> list[Message]:
+def numbered(messages: list[Message]) -> list[Message]:
     """The messages may come from several columns, and one item may have become several."""
     return [message if message.index == at else replace(message, index=at) for at, message in enumerate(messages)]
 

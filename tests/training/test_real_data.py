@@ -1,0 +1,83 @@
+"""Each reply of real data sets is learned once, ends in a stop token, and parses back to its message.
+
+A few rows of each file are checked. With ALL_ROWS=1 in the environment, all are.
+"""
+
+import functools
+import json
+import os
+
+import pytest
+
+from chat_templating.errors import ChatTemplateError
+from chat_templating.training import RowEncoder
+from chat_templating.training.readers.examples import read_example
+from tests.support import CORPUS, needs_corpus
+from tests.training.support import read, target
+
+pytestmark = needs_corpus
+
+TARGETS = ["qwen3", "qwen3_6", "llama3_1", "gemma4", "glm4moe", "gptoss"]
+# These have no prompt, no reply, or several replies to choose from, which `test_run.py` shows to be refused.
+NO_CHATS = ("mt_bench", "reasoning_r1")
+FILES = [path for path in sorted((CORPUS / "chats").glob("*")) if not path.name.startswith(NO_CHATS)]
+FAIR_REFUSALS = ("token ids alone cannot hold", "no format for reasoning")
+
+
+@functools.cache
+def some_rows(path):
+    rows = read(path)
+    if os.environ.get("ALL_ROWS") or path.name == "reasoning_cases_zh.jsonl":
+        return rows
+    return rows[:: len(rows) // 2 + 1]
+
+
+def parsed(tok, sequence, tools):
+    for start, end in sequence.learned:
+        assert sequence.ids[end - 1] in tok.stop_token_ids, tok.decode(sequence.ids[end - 20 : end])
+        yield tok.parse_response(sequence.ids[start:end], prefix=sequence.ids[:start], tools=tools)
+
+
+def words(texts):
+    return " ".join(" ".join(texts).split())
+
+
+def arguments_of(value):
+    return json.loads(value) if isinstance(value, str) else value
+
+
+def check(messages, replies, text_was_split):
+    wanted = [message for message in messages if message.role == "assistant" and message.weight]
+    texts = [
+        message.content if isinstance(message.content, str) else "".join(part.text for part in message.content)
+        for message in wanted
+        if message.content and not (text_was_split and message.calls)
+    ]
+    said = [reply["content"] for reply in replies if not (text_was_split and reply.get("tool_calls"))]
+    assert words(said) == words(texts)
+    assert words(reply.get("reasoning_content", "") for reply in replies) == words(m.reasoning or "" for m in wanted)
+    calls = [call["function"] for reply in replies for call in reply.get("tool_calls", ())]
+    expected = [(call.name, arguments_of(call.arguments)) for message in wanted for call in message.calls]
+    assert [(call["name"], call["arguments"]) for call in calls] == expected
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
+@pytest.mark.parametrize("name", TARGETS)
+def test_what_is_learned_parses_back_to_the_source(name, path):
+    tok = target(name)
+    encoder, failures = RowEncoder(tok), []
+    for line, row in some_rows(path):
+        try:
+            outcome = encoder.encode_row(row)
+            example = read_example(row)
+            for side, messages in enumerate((example.messages, example.rejected) if example else ()):
+                if messages:
+                    sequences = [sequences[side] for sequences in outcome.rows]
+                    replies = [reply for each in sequences for reply in parsed(tok, each, example.tools)]
+                    check(messages, replies, "text_split" in outcome.rearranged)
+        except ChatTemplateError as error:
+            if not any(cause in str(error) for cause in FAIR_REFUSALS):
+                failures.append(f"line {line}: {error}")
+        except AssertionError as error:
+            failures.append(f"line {line}: {error}")
+    assert not failures, f"{len(failures)} rows fail. The first: {failures[0][:1500]}"
