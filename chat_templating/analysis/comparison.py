@@ -12,8 +12,8 @@ from chat_templating.analysis.sources import (
     subfolders_for,
 )
 from chat_templating.analysis.template_comparison import REWORDED, compare_templates
-from chat_templating.storage.copies import DEFAULT
 from chat_templating.storage.tokens import STAND_IN_TOKENS
+from chat_templating.template.selection import DEFAULT
 
 
 def diff(

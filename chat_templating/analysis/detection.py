@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from chat_templating.analysis.likelihood import MIN_HEADER_LOG_PROBABILITY, header_log_probability
 from chat_templating.analysis.model_format import ModelFormat
-from chat_templating.analysis.origin import origin_of
 from chat_templating.analysis.sources import NameOrTokenizer
 from chat_templating.conversation.generation import ModelRunner
 from chat_templating.formats import FORMAT_NAMES, Format, get_format
 from chat_templating.loading import load_tokenizer
+from chat_templating.storage.origin import origin_of
 from chat_templating.storage.sources import FORMAT_PREFIX
 
 if TYPE_CHECKING:

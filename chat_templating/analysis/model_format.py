@@ -12,12 +12,11 @@ from chat_templating.encoding.registry import encoder_for
 from chat_templating.encoding.stops import stop_token_ids
 from chat_templating.errors import ChatTemplateError, LimitError
 from chat_templating.messages import Json
-from chat_templating.storage.copies import DEFAULT, Templates, exactly_by_name
 from chat_templating.template import ChatTemplate, Rendering, TurnFormat
 from chat_templating.template.chat_template import compile_template
 from chat_templating.template.renderer import Renderer
 from chat_templating.template.samples import PINNED_DATE, SampleChat
-from chat_templating.template.selection import select_template
+from chat_templating.template.selection import DEFAULT, Templates, named_templates, select_template
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
@@ -39,7 +38,7 @@ class ModelFormat:
             raise ChatTemplateError(
                 f"Expected a tokenizer, as from AutoChatTokenizer.from_pretrained, not a {type(tokenizer).__name__}."
             )
-        templates = exactly_by_name(templates_of(tokenizer), "chat_template")
+        templates = named_templates(templates_of(tokenizer), "chat_template")
         name = name or os.fspath(tokenizer.name_or_path) or "the tokenizer"
         return cls(name, templates, dict(tokenizer.special_tokens_map), tokenizer)
 
@@ -78,9 +77,11 @@ class ModelFormat:
     def stop_token_ids(self) -> list[int]:
         return stop_token_ids(self.tokenizer, self.codec)
 
-    def renderer(self) -> Renderer:
+    def renderer(self, tools: list[Json] | None = None) -> Renderer:
         """The default template's, under default options."""
-        return Renderer(self.template_for(), self.special_tokens) if self.tokenizer is None else self.codec.renderer()
+        if self.tokenizer is None:
+            return self.template_for().renderer(tools, **self.special_tokens)
+        return self.codec.renderer(tools=tools)
 
     @cached_property
     def turn_format(self) -> TurnFormat:

@@ -6,9 +6,9 @@ from dataclasses import replace
 from chat_templating.analysis.first_difference import RenderedChat, compare_rendered
 from chat_templating.analysis.model_format import ModelFormat
 from chat_templating.analysis.report import Difference
-from chat_templating.storage.copies import DEFAULT
 from chat_templating.template.profile.stops import settings_of
 from chat_templating.template.samples import CHATS_FOR_SWITCHES, WIDER_CHATS, SampleChat
+from chat_templating.template.selection import DEFAULT
 
 REWORDED = "The template was reworded: its text changed, but it gives the same tokens for every conversation tried."
 

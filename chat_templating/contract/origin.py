@@ -6,9 +6,9 @@ from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from chat_templating.analysis.origin import origin_of
 from chat_templating.errors import ChatTemplateError
 from chat_templating.storage import checkpoint
+from chat_templating.storage.origin import origin_of
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase

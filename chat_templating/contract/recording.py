@@ -8,8 +8,8 @@ from chat_templating.analysis.role_patterns import RolePatterns
 from chat_templating.contract import origin
 from chat_templating.contract.schema import FORMAT_VERSION, Terms
 from chat_templating.errors import ChatTemplateError
-from chat_templating.storage.copies import DEFAULT
 from chat_templating.template.samples import FIXED_CHATS, QUESTION
+from chat_templating.template.selection import DEFAULT
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase

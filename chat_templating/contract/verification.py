@@ -11,8 +11,8 @@ from chat_templating.analysis.template_comparison import REWORDED, compare_templ
 from chat_templating.analysis.visible import shown
 from chat_templating.contract import origin, recording, version_1
 from chat_templating.contract.schema import RecordedConversation, Terms
-from chat_templating.storage.copies import DEFAULT
 from chat_templating.template.samples import SampleChat
+from chat_templating.template.selection import DEFAULT
 
 
 def verify_terms(terms: Terms, model_format: ModelFormat) -> Report:

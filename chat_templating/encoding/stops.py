@@ -9,8 +9,8 @@ from chat_templating.encoding.checkpoint_stops import checkpoint_stop_ids
 from chat_templating.encoding.codec import ChatCodec
 from chat_templating.encoding.registry import codec_for, templates_of
 from chat_templating.errors import ChatTemplateError
-from chat_templating.storage.copies import exactly_by_name
 from chat_templating.template.profile.stops import stop_texts
+from chat_templating.template.selection import named_templates
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
@@ -25,7 +25,7 @@ def stop_token_ids(tok: "PreTrainedTokenizerBase", codec: ChatCodec) -> list[int
     """
     ids = [*template_stop_ids(codec)]
     templates = templates_of(tok)
-    sources = [] if isinstance(templates, str) else exactly_by_name(templates, "chat_template").values()
+    sources = [] if isinstance(templates, str) else named_templates(templates, "chat_template").values()
     if codec.template.source in sources:
         for source in sources:
             # No model generates from a template that does not compile.

@@ -29,7 +29,7 @@ def test_sound_templates_have_no_error(source):
     ("source", "expected"),
     [
         (SOUND, []),
-        (SOUND.replace("in messages", "in messages if m.role != 'system'"), [("error", "dropped-input")]),
+        (SOUND.replace("in messages", "in messages if m.role != 'system'"), []),
         (SOUND.replace("in messages", "in messages if m.role != 'assistant'"), [("error", "dropped-input")]),
         (SOUND.replace("in messages", "in messages[-2:]"), [("error", "dropped-input")]),
         ("{{ tools | tojson }}" + SOUND, [("warning", "dropped-input")]),
@@ -66,11 +66,30 @@ def test_faults_in_the_text(source, expected, tmp_path):
 
 
 def test_a_finding_has_an_example_that_shows_it(tmp_path):
-    source = SOUND.replace("in messages", "in messages if m.role != 'system'")
+    source = SOUND.replace("in messages", "in messages if m.role != 'assistant'")
     finding = check(write(tmp_path / "template.jinja", source)).findings[0]
-    assert [message["role"] for message in finding.example.arguments["messages"]] == ["system", "user"]
+    assert [message["role"] for message in finding.example.arguments["messages"]] == ["user", "assistant"]
     assert finding.example.text == ChatTemplate(source).render_raw(**finding.example.arguments)
     assert "never sees it" in finding.cost and "raise_exception" in finding.fix
+
+
+@pytest.mark.parametrize(
+    ("body", "notes"),
+    [
+        ("{% if m.role != 'system' %}" + TURN + "{% endif %}", {"rearranged-input"}),
+        ("{% if m.role == 'system' %}{{ raise_exception('No.') }}{% endif %}" + TURN, set()),
+    ],
+)
+def test_what_rearranging_solves_is_listed_and_is_no_fault(body, notes, tmp_path):
+    audit = check(write(tmp_path / "template.jinja", looping(body)))
+    assert {finding.rule for finding in audit.findings} == {"unsupported-input", *notes}
+    assert faults(audit) == []
+    phrase = audit.to_dict()["rearrangements"]["default"][0]
+    assert "system message" in phrase and f"\n  - {phrase}\n" in str(audit)
+
+
+def test_a_template_that_takes_any_order_needs_no_rearranging(tmp_path):
+    assert check(write(tmp_path / "template.jinja", SOUND)).rearrangements == {}
 
 
 def test_bos_against_what_the_tokenizer_adds(tmp_path):

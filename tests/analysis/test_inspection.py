@@ -1,3 +1,4 @@
+import html
 import os
 import re
 import shutil
@@ -22,10 +23,10 @@ MARKUP = '</span><script>document.title="ran"</script><img src=x onerror=alert(1
 
 
 class Page(HTMLParser):
-    def __init__(self, html):
+    def __init__(self, source):
         super().__init__()
         self.tags, self.attributes, self.tokens, self.inside = set(), set(), [], False
-        self.feed(html)
+        self.feed(source)
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
@@ -149,3 +150,73 @@ def test_a_finished_row_is_shown_as_it_is_stored():
 def test_a_rows_text_cannot_pass_for_its_marks_or_move_the_cursor():
     ids = wrapped().encode("⟦a⟧\x1b[2J")
     assert inspect_row(wrapped(), ids, [-100] * len(ids)).runs().startswith("\\u27e6a\\u27e7\\x1b[2J\n")
+
+
+NO_SYSTEM = SOUND.replace("in messages", "in messages if m.role != 'system'")
+WITH_SYSTEM = [{"role": "system", "content": "Be brief"}, {"role": "user", "content": "Hi"}]
+
+
+def sources(shown):
+    """The text that came from each place, with its message and role."""
+    found = {}
+    for token in shown.tokens:
+        if token.source is not None:
+            key = (token.source, token.message, token.role)
+            found[key] = found.get(key, "") + token.text
+    return found
+
+
+def test_moved_text_keeps_its_place_and_each_view_says_what_was_done(tmp_path):
+    shown = inspect(tokenizer(tmp_path, NO_SYSTEM), WITH_SYSTEM)
+    assert sources(shown) == {
+        ("messages[0].content", 0, "system"): "Be brief",
+        ("messages[1].content", 1, "user"): "Hi",
+    }
+    [sentence] = shown.to_dict()["rearranged"]
+    assert "messages[0]" in sentence and sentence in shown.table() and sentence in html.unescape(shown.to_html())
+
+
+def test_rearranging_is_the_tokenizers_setting_unless_the_call_says(tmp_path):
+    tok = tokenizer(tmp_path, NO_SYSTEM)
+    with pytest.raises(ChatTemplateError, match=r"messages\[0\]"):
+        inspect(tok, WITH_SYSTEM, rearrange=False)
+    tok.rearrange = False
+    with pytest.raises(ChatTemplateError, match=r"messages\[0\]"):
+        inspect(tok, WITH_SYSTEM)
+    assert inspect(tok, WITH_SYSTEM, rearrange=True).rearranged
+
+
+def test_a_request_in_another_dialect_keeps_its_own_paths():
+    tok = with_template(get_format("chatml").source)
+    schema = {"type": "object", "properties": {"port": {"type": "string"}}}
+    result = {"type": "tool_result", "tool_use_id": "a", "content": "High"}
+    request = {
+        "system": "Be brief",
+        "tools": [{"name": "tide", "description": "Tides", "input_schema": schema}],
+        "messages": [
+            {"role": "user", "content": "Cork?"},
+            {
+                "role": "assistant",
+                "content": [{"type": "tool_use", "id": "a", "name": "tide", "input": {"port": "Cork"}}],
+            },
+            {"role": "user", "content": [result, {"type": "text", "text": "Thanks"}]},
+        ],
+    }
+    shown = inspect(tok, request)
+    assert [token.id for token in shown.tokens] == tok.apply_chat_template(
+        request, add_generation_prompt=True
+    ).input_ids
+    places = {text: key for key, text in sources(shown).items()}
+    assert places["Be brief"] == ("system", None, "system")
+    assert places["High"][1:] == (2, "tool") and places["High"][0].startswith("messages[2].content[0]")
+    assert places["Thanks"][1:] == (2, "user") and places["Thanks"][0].startswith("messages[2].content[1]")
+    assert any(source.startswith("tools[0]") for source, _, _ in sources(shown))
+
+
+def test_a_requests_own_flags_and_variables_count_unless_the_call_says(tmp_path):
+    tok = tokenizer(tmp_path, "{{ greeting }}" + SOUND)
+    request = {"messages": CHAT[:1], "add_generation_prompt": False, "chat_template_kwargs": {"greeting": "Hello"}}
+    assert inspect(tok, request).text.startswith("Hello") and inspect(tok, request).text.endswith("<|done|>\n")
+    assert inspect(tok, request, add_generation_prompt=True).text.endswith("assistant\n")
+    assert inspect(tok, request | {"add_generation_prompt": True}, add_generation_prompt=False).text.endswith(">\n")
+    assert inspect(tok, {"messages": CHAT, "continue_final_message": True}).text.endswith("👍")

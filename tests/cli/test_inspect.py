@@ -9,9 +9,9 @@ def test_the_table(run_cli, tmp_path):
     status, output, _ = run_cli("inspect", checkpoint(tmp_path / "model"), chat)
     rows = [line.split() for line in output.splitlines()]
     assert status == 0 and "\x1b" not in output
-    assert ["7", "215", "messages[0].content", "user", "\\x1b"] in rows
+    assert ["7", "215", "messages[0].value", "user", "\\x1b"] in rows
     assert rows[-4:-2] == [
-        ["21", "220", "messages[1].content", "assistant", "learned", "␣"],
+        ["21", "220", "messages[1].value", "assistant", "learned", "␣"],
         ["22", "258", "template", "control", "learned", "<|done|>"],
     ]
     assert output.endswith("24 tokens, 4 control, 2 learned\n")
@@ -53,3 +53,13 @@ def test_the_page_never_replaces_the_chat(run_cli, tmp_path):
     status, _, errors = run_cli("inspect", checkpoint(tmp_path / "model"), chat, "--html", chat)
     assert status == 2 and "would replace the chat" in errors
     assert json.loads(chat.read_text())[0]["content"] == "Hi"
+
+
+def test_a_whole_request_is_rearranged_unless_that_is_switched_off(run_cli, tmp_path):
+    folder = checkpoint(tmp_path / "model", SOUND.replace("in messages", "in messages if m.role != 'system'"))
+    request = {"systemInstruction": {"parts": [{"text": "Be brief"}]}, "contents": [{"parts": [{"text": "Hi"}]}]}
+    chat = write(tmp_path / "chat.json", json.dumps(request))
+    status, output, _ = run_cli("inspect", folder, chat)
+    assert status == 0 and "contents[0].parts[0]" in output and "\nrearranged: " in output
+    status, _, errors = run_cli("inspect", folder, chat, "--no-rearrange")
+    assert status == 2 and "systemInstruction" in errors

@@ -245,3 +245,10 @@ def test_a_typed_file_may_state_its_version(tmp_path):
     typed = TYPED.read_text(encoding="utf-8").replace("model_contract:\n", "model_contract:\n  format_version: 1\n")
     (tmp_path / "contract.yaml").write_text(typed, encoding="utf-8")
     assert Contract.load(tmp_path / "contract.yaml").terms.format_version == 1
+
+
+def test_a_template_that_loses_its_system_message_fails_though_rearranging_would_hide_it(contract, tmp_path):
+    found = differences(
+        contract, tokenizer(tmp_path / "new", SOUND.replace("in messages", "in messages if m.role != 'system'"))
+    )
+    assert found[0].cause == "Only one of the two templates accepts this conversation."

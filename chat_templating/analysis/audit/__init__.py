@@ -46,7 +46,8 @@ def check(
     for name, one in alone.items():
         findings += [replace(finding, template=name) for finding in _findings(one, loaded.checkpoint)]
     findings.sort(key=lambda finding: SEVERITIES.index(finding.severity))
-    return Audit(model_format.name, findings, [_NO_VOCABULARY] * (model_format.tokenizer is None))
+    needs = {name: phrases for name, one in alone.items() if (phrases := inputs.rearrangements(one))}
+    return Audit(model_format.name, findings, [_NO_VOCABULARY] if model_format.tokenizer is None else [], needs)
 
 
 def _findings(model_format: ModelFormat, checkpoint: Checkpoint | None) -> Iterator[Finding]:

@@ -6,8 +6,9 @@ from typing import Any, Literal
 from chat_templating.analysis.model_format import ModelFormat
 from chat_templating.analysis.report import counted
 from chat_templating.analysis.visible import visible
-from chat_templating.storage.copies import DEFAULT
+from chat_templating.messages import Json
 from chat_templating.template.samples import SampleChat
+from chat_templating.template.selection import DEFAULT
 
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
@@ -58,11 +59,15 @@ class Finding:
 
 @dataclass(frozen=True)
 class Audit:
-    """`findings` come worst first. `skipped` says which checks could not run."""
+    """`findings` come worst first. `skipped` says which checks could not run.
+
+    `rearrangements` says, by the name of each template that needs any, what is done to chats to fit it.
+    """
 
     name: str
     findings: list[Finding]
     skipped: list[str] = field(default_factory=list)
+    rearrangements: dict[str, list[str]] = field(default_factory=dict)
 
     def count(self, severity: Severity) -> int:
         return sum(finding.severity == severity for finding in self.findings)
@@ -76,10 +81,16 @@ class Audit:
 
     def __str__(self) -> str:
         totals = ", ".join(counted(self.count(severity), severity) for severity in SEVERITIES)
-        return "\n\n".join([*map(str, self.findings), "\n".join([f"{self.name}: {totals}", *self.skipped])])
+        needs = [_rearrangements(template, phrases) for template, phrases in self.rearrangements.items()]
+        return "\n\n".join([*map(str, self.findings), *needs, "\n".join([f"{self.name}: {totals}", *self.skipped])])
 
 
-def _summary(message: dict[str, Any]) -> str:
+def _rearrangements(template: str, phrases: list[str]) -> str:
+    which = "this template" if template == DEFAULT else f"the template {visible(template)}"
+    return "\n  - ".join([f"Chats are rearranged for {which}, where they need it:", *phrases])
+
+
+def _summary(message: Json) -> str:
     parts = [repr(message["content"])] * bool(message["content"])
     parts += ["with reasoning"] * ("reasoning_content" in message)
     parts += [f"with {counted(len(message['tool_calls']), 'tool call')}"] if "tool_calls" in message else []

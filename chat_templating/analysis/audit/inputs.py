@@ -8,6 +8,7 @@ from chat_templating.analysis.model_format import ModelFormat
 from chat_templating.errors import ChatTemplateError, DroppedInputError, LimitError, RefusedError
 from chat_templating.messages import REASONING_FIELDS
 from chat_templating.template import samples
+from chat_templating.template.fitting import needs
 from chat_templating.template.samples import ANSWER, QUESTION, SYSTEM, TOOLS, WEATHER_QUESTION, SampleChat
 
 _DROP_COST = "Other renderers leave it out without a word, so the model never sees it. Ours raises an error."
@@ -73,9 +74,16 @@ def optional_fields(model_format: ModelFormat) -> Iterator[Finding]:
         yield Finding("unsupported-input", "note", message, Example.of(model_format, lacking[0]), _DROP_COST, fix)
 
 
-def _error(model_format: ModelFormat, chat: SampleChat) -> ChatTemplateError | None:
+def rearrangements(model_format: ModelFormat) -> list[str]:
+    """What is done to chats that the template cannot take as they are given."""
+    takes_tools = _error(model_format, _TOOL_BASICS[0]) is None
+    renderers = [model_format.renderer(), model_format.renderer(TOOLS)] if takes_tools else [model_format.renderer()]
+    return list(dict.fromkeys(phrase for renderer in renderers for phrase in needs(renderer)))
+
+
+def _error(model_format: ModelFormat, chat: SampleChat, rearrange: bool = False) -> ChatTemplateError | None:
     try:
-        model_format.trace(chat)
+        model_format.trace(chat, rearrange=rearrange)
     except LimitError:
         raise
     except ChatTemplateError as error:
@@ -86,11 +94,23 @@ def _error(model_format: ModelFormat, chat: SampleChat) -> ChatTemplateError | N
 def _try(
     model_format: ModelFormat, chat: SampleChat, severity: Severity, refusal: Severity | None = "note"
 ) -> Iterator[Finding]:
-    """A refusal is at least not silent, so it has a severity of its own."""
+    """A refusal is at least not silent, so it has a severity of its own. What rearranging solves is no fault."""
     if (error := _error(model_format, chat)) is None:
         return
     example, reason = Example.of(model_format, chat), str(error).partition("\n")[0].split(": ", 1)[-1]
-    if isinstance(error, DroppedInputError):
+    if chat not in _ESSENTIALS and _error(model_format, chat, rearrange=True) is None:
+        if isinstance(error, DroppedInputError):
+            message = f"The template has no place for {chat.name}, so we rearrange such chats."
+            cost = "None here. Other renderers leave it out without a word."
+            yield Finding(
+                "rearranged-input",
+                "note",
+                message,
+                example,
+                cost,
+                "Nothing, unless other renderers use this template too.",
+            )
+    elif isinstance(error, DroppedInputError):
         yield Finding("dropped-input", severity, f"The template drops {chat.name}.", example, _DROP_COST, _DROP_FIX)
     elif not isinstance(error, RefusedError):
         message, fix = f"The template fails on {chat.name}: {reason}", "Correct the line that the error names."

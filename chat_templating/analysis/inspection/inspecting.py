@@ -1,6 +1,7 @@
 """Running a chat, or reading a finished row, for `Inspection` to show."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
@@ -8,13 +9,15 @@ from chat_templating.analysis.inspection.result import Inspection
 from chat_templating.analysis.inspection.tokens import tokens_of_rendering, tokens_of_row
 from chat_templating.analysis.model_format import ModelFormat
 from chat_templating.analysis.sources import NameOrTokenizer
-from chat_templating.encoding import codec_for, options_for
-from chat_templating.encoding.alignment import encode_with_ranges
+from chat_templating.encoding import options_for
+from chat_templating.encoding.binding import bind_chat
 from chat_templating.errors import ChatTemplateError
 from chat_templating.loading import load_tokenizer
 from chat_templating.messages import assistant_spoke_last, open_request
 from chat_templating.replies.ids import decoded
+from chat_templating.template.inputs import Inputs
 from chat_templating.template.masks import check_train_on
+from chat_templating.template.options import merged
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
@@ -50,16 +53,11 @@ def inspect(
     name = ModelFormat.of(tok).name
     check_train_on(train_on)
     request = open_request(messages)
-    tools, documents = (
-        (request.tools if tools is None else tools),
-        (request.documents if documents is None else documents),
-    )
-    continue_final_message = continue_final_message or request.continue_final_message or False
     if add_generation_prompt is None:
-        add_generation_prompt = request.add_generation_prompt
+        is_continued = continue_final_message or request.continue_final_message
+        add_generation_prompt = False if is_continued else request.add_generation_prompt
     if add_generation_prompt is None:
-        add_generation_prompt = not continue_final_message and not assistant_spoke_last(request)
-    codec = codec_for(tok, chat_template, tools)
+        add_generation_prompt = not assistant_spoke_last(request)
     options = options_for(
         tok,
         add_generation_prompt=add_generation_prompt,
@@ -70,12 +68,18 @@ def inspect(
         keep_history=keep_history,
         now=now,
     )
-    renderer = codec.renderer(options, request.variables | (chat_template_kwargs or {}) | variables, tools, documents)
-    rendering = renderer.trace(request.items, with_extras=True)
-    ids, ranges = encode_with_ranges(codec.encoder, rendering.text, renderer.learned(rendering, train_on))
-    _check_length(ids)
-    learned = {position for start, end in ranges for position in range(start, end)}
-    return Inspection(name, rendering.text, list(tokens_of_rendering(tok, codec, rendering, ids, learned)))
+    if getattr(tok, "completes_replies", False):
+        options = options._replace(write_reasoning=True, write_stop=True)
+    variables = merged(chat_template_kwargs, variables) if chat_template_kwargs else variables
+    # Whether a prompt is added has been settled above.
+    inputs = Inputs(replace(request, add_generation_prompt=None), options, variables, tools, documents)
+    codec, renderer, conversation = bind_chat(tok, chat_template, inputs)
+    rendering = renderer.trace(conversation, with_extras=True)
+    row = codec.row_of(renderer, rendering, train_on)
+    _check_length(row.ids)
+    learned = {position for start, end in row.learned for position in range(start, end)}
+    tokens = list(tokens_of_rendering(tok, codec, rendering, row.ids, learned))
+    return Inspection(name, rendering.text, tokens, [str(step) for step in rendering.rearranged])
 
 
 def inspect_row(

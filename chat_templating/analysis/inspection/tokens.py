@@ -58,9 +58,7 @@ def tokens_of_rendering(
             seen[end] += 1
             text = unescaped.text[unescaped.position_of(start) : unescaped.position_of(end)]
             part = f"{seen[end]}/{sharing[end]}" if sharing[end] > 1 else None
-        message = origin.message if origin else None
-        role = None if message is None else rendering.role(message)
-        source = origin.path if origin else None
+        message, role, source = (origin.message, origin.role, origin.path) if origin else (None, None, None)
         yield Token(token_id, text, message, role, source, token_id in control_ids, position in learned, part)
 
 
