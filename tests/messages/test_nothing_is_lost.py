@@ -9,10 +9,12 @@ from google.genai import types as gemini
 from langchain_core.messages import content as langchain
 from openai.types import chat, responses
 
-from chat_templating import ChatTemplateError
+from chat_templating import ChatTemplate, ChatTemplateError
+from chat_templating.errors import DroppedInputError
 from chat_templating.messages import open_request, read_messages, read_tools, to_dict
 from chat_templating.messages.dialects.gemini import snake_case
 from chat_templating.messages.keys import NO_CONTENT
+from tests.messages.test_prompts import EVERYTHING
 from tests.support import ROOT
 
 WORD = "zyzzyva"
@@ -108,19 +110,35 @@ def everything_read(body):
     return repr(([to_dict(message) for message in read_messages(request, tools)], tools))
 
 
+TEMPLATE = ChatTemplate(EVERYTHING)
+
+
+def everything_prompted(body):
+    return TEMPLATE.render(body)
+
+
 @pytest.mark.parametrize(("place", "example", "fields"), CASES)
-def test_a_word_under_any_key(place, example, fields):
+def test_a_word_under_any_key_is_read(place, example, fields):
     everything_read(place(example))
+    check(everything_read, place, example, fields)
+
+
+@pytest.mark.parametrize(("place", "example", "fields"), CASES)
+def test_a_word_under_any_key_is_in_the_prompt(place, example, fields):
+    check(everything_prompted, place, example, fields)
+
+
+def check(everything, place, example, fields):
     if not isinstance(fields, list):
         fields = getattr(fields, "model_fields", None) or fields.__annotations__
     marks = MARKS | MARKS_OF_A_RESULT if example.get("type") == "tool_result" else MARKS
     for key in sorted({*example, *fields, "invented"} - marks):
         for value in (WORD, {"text": WORD}, [{"type": "text", "text": WORD}]):
             try:
-                read = everything_read(place(copy.deepcopy(example) | {key: value}))
+                read = everything(place(copy.deepcopy(example) | {key: value}))
             except ChatTemplateError as error:
-                assert re.match(r"`?(messages|input|tools)\[0\]", str(error)), (key, value)
-                assert key != "invented" or key in str(error)
+                assert re.search(r"(messages|input|tools)\[0\]", str(error)), (key, value)
+                assert key != "invented" or key in str(error) or isinstance(error, DroppedInputError)
             else:
                 assert WORD in read or snake_case(key) in NO_CONTENT, (key, value)
 
