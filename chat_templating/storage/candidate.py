@@ -19,6 +19,7 @@ class Candidate:
     """`control_tokens` are single tokens where the templates come from. `remedy` says how a model can get them.
 
     `is_only_a_tokenizers` is for templates that come from a tokenizer, and so say nothing about a processor's.
+    `checkpoint` is the folder or repo that they were read from, if any.
     """
 
     origin: str

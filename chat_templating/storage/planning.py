@@ -45,7 +45,9 @@ def make_plan(candidate: Candidate, checkpoint: Checkpoint, options: StoreOption
     templates, copies, tokens = candidate.templates, readable_copies(checkpoint), trial_tokens(checkpoint)
     needed = candidate.needed_tokens(tokens)
     is_unchanged = is_tokenizers_own(checkpoint, templates)
-    kept = _processors_own(copies, templates) if is_unchanged and _spares_processor(candidate, checkpoint) else []
+    kept = (
+        _processors_own(copies, templates) if is_unchanged and _spares_processor(candidate, checkpoint, options) else []
+    )
     replaced = [copy for place, copy in copies.items() if not (kept and place in PROCESSOR_FILES)]
     if not options.allow_dropped and (media := lost_media(replaced, templates, tokens)):
         raise ChatTemplateError(
@@ -82,11 +84,11 @@ def refuse_stray_files(checkpoint: Checkpoint, paths: Iterable[str]) -> None:
         )
 
 
-def _spares_processor(candidate: Candidate, checkpoint: Checkpoint) -> bool:
-    """Storing a checkpoint's template in that very checkpoint is how one asks for all copies to be made equal."""
-    is_repair = candidate.checkpoint is not None and (
-        candidate.checkpoint.on_disk.resolve() == checkpoint.on_disk.resolve()
-    )
+def _spares_processor(candidate: Candidate, checkpoint: Checkpoint, options: StoreOptions) -> bool:
+    """Storing a checkpoint's template in that very checkpoint, and nothing else, asks for all copies to be equal."""
+    source = candidate.checkpoint
+    is_itself = source is not None and source.on_disk.resolve() == checkpoint.on_disk.resolve()
+    is_repair = is_itself and options.response_template is None
     return candidate.is_only_a_tokenizers and not is_repair
 
 
