@@ -7,11 +7,12 @@ from typing import Any
 from chat_templating.errors import ChatTemplateError
 from chat_templating.formats import FORMAT_NAMES, Format, find_format, get_format
 from chat_templating.storage.checkpoint import Checkpoint
-from chat_templating.storage.copies import PROCESSOR_FILES, Templates, are_same, find_copies
+from chat_templating.storage.copies import PROCESSOR_FILES, are_same, find_copies
 from chat_templating.storage.holders import Holder, templates_held_by, tokenizer_of
 from chat_templating.storage.sources import FORMAT_PREFIX, Source, locate, read_place
 from chat_templating.storage.tokens import STAND_IN_TOKENS, added_tokens, named_tokens, token_settings
 from chat_templating.storage.trial import try_templates
+from chat_templating.template.selection import Templates
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,10 @@ from chat_templating.storage.checkpoint import (
     Checkpoint,
     Folder,
 )
-from chat_templating.storage.copies import DEFAULT, KEY, Templates, as_attribute
+from chat_templating.storage.copies import KEY, as_attribute
 from chat_templating.storage.json_patch import with_key
 from chat_templating.storage.response_template import ResponseTemplate, settings_for
+from chat_templating.template.selection import DEFAULT, Templates
 
 # The new content of each file that changes; None removes the file.
 Changes = dict[str, bytes | None]

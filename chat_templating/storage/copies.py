@@ -17,12 +17,10 @@ from chat_templating.storage.checkpoint import (
     decode,
 )
 from chat_templating.storage.tokens import read_special_tokens
+from chat_templating.template.selection import DEFAULT, Templates, named_templates
 
-DEFAULT = "default"
 KEY = "chat_template"
 PROCESSOR_FILES = (PROCESSOR_CONFIG, PROCESSOR_TEMPLATE)
-
-Templates = dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -41,22 +39,10 @@ def normalize(source: str) -> str:
 
 
 def by_name(value: Any, where: str) -> Templates:
-    return {name: normalize(source) for name, source in exactly_by_name(value, where).items()}
+    return {name: normalize(source) for name, source in named_templates(value, where).items()}
 
 
-def exactly_by_name(value: Any, where: str) -> Templates:
-    """Templates by name, from any form that transformers accepts: a string, a dict or a list of named ones."""
-    if value is None:
-        return {}
-    if isinstance(value, str):
-        return {DEFAULT: value}
-    if isinstance(value, list | tuple) and all(isinstance(entry, dict) for entry in value):
-        value = {
-            entry["name"] if isinstance(entry.get("name"), str) else None: entry.get("template") for entry in value
-        }
-    if not isinstance(value, dict) or not all(isinstance(text, str) for pair in value.items() for text in pair):
-        raise ChatTemplateError(f'{where} must be a string, or a list of objects with a "name" and a "template".')
-    return dict(value)
+exactly_by_name = named_templates
 
 
 def as_attribute(templates: Templates) -> str | Templates | None:

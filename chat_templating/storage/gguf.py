@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from typing import IO, Any
 
 from chat_templating.errors import ChatTemplateError
-from chat_templating.storage.copies import DEFAULT, StoredTemplates, normalize
+from chat_templating.storage.copies import StoredTemplates, normalize
+from chat_templating.template.selection import DEFAULT
 
 MAGIC = b"GGUF"
 _TEMPLATE_KEY = "tokenizer.chat_template"

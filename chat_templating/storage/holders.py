@@ -3,7 +3,8 @@
 from typing import TYPE_CHECKING, TypeAlias
 
 from chat_templating.errors import ChatTemplateError
-from chat_templating.storage.copies import KEY, Templates, by_name
+from chat_templating.storage.copies import KEY, by_name
+from chat_templating.template.selection import Templates
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase, ProcessorMixin

@@ -13,7 +13,6 @@ from chat_templating.storage.copies import (
     KEY,
     PROCESSOR_FILES,
     StoredTemplates,
-    Templates,
     as_attribute,
     by_name,
     is_tokenizers_own,
@@ -28,6 +27,7 @@ from chat_templating.storage.origin import Origin, record_origin
 from chat_templating.storage.response_template import drop_stale_response_template
 from chat_templating.storage.sources import Source, hub_options_in, read_place
 from chat_templating.storage.tokens import STAND_IN_TOKENS, named_tokens
+from chat_templating.template.selection import Templates
 
 
 def load_with(from_pretrained: Callable[..., Holder], name_or_path: Source, /, *inputs: Any, **options: Any) -> Holder:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from chat_templating.errors import ChatTemplateError
-from chat_templating.storage.copies import DEFAULT, Templates
+from chat_templating.template.selection import DEFAULT, Templates
 
 _MEDIA = ("image", "audio", "video")
 

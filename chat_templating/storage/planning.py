@@ -7,11 +7,12 @@ from chat_templating.errors import ChatTemplateError
 from chat_templating.storage import changes
 from chat_templating.storage.candidate import Candidate, trial_tokens
 from chat_templating.storage.checkpoint import TOKENIZER_CONFIG, TOKENIZER_FILE, Checkpoint
-from chat_templating.storage.copies import PROCESSOR_FILES, Templates, are_same, is_tokenizers_own, readable_copies
+from chat_templating.storage.copies import PROCESSOR_FILES, are_same, is_tokenizers_own, readable_copies
 from chat_templating.storage.media import lost_media
 from chat_templating.storage.response_template import RESPONSE_KEY, ResponseTemplate, is_derived
 from chat_templating.storage.sources import gguf_instead_of_tokenizer
 from chat_templating.storage.tokens import added_tokens, listed_tokens
+from chat_templating.template.selection import Templates
 
 
 @dataclass(frozen=True)

@@ -13,20 +13,13 @@ from chat_templating.storage import changes
 from chat_templating.storage.candidate import Candidate, from_holder
 from chat_templating.storage.changes import Changes
 from chat_templating.storage.checkpoint import PROCESSOR_CONFIG, TOKENIZER_CONFIG, Folder
-from chat_templating.storage.copies import (
-    KEY,
-    PROCESSOR_FILES,
-    Templates,
-    by_name,
-    read_checkpoint,
-    readable_copies,
-    warn_of,
-)
+from chat_templating.storage.copies import KEY, PROCESSOR_FILES, by_name, read_checkpoint, readable_copies, warn_of
 from chat_templating.storage.holders import Holder, is_tokenizer
 from chat_templating.storage.hub import LOG_IN, HubRepo
 from chat_templating.storage.origin import Origin, origin_of, record_origin
 from chat_templating.storage.planning import StoreOptions, make_plan, refuse_stray_files
 from chat_templating.storage.review import describe
+from chat_templating.template.selection import Templates
 
 
 @dataclass(frozen=True)

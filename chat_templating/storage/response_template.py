@@ -5,8 +5,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from chat_templating.storage.copies import Templates
 from chat_templating.storage.holders import Holder, templates_held_by, tokenizer_of
+from chat_templating.template.selection import Templates
 
 RESPONSE_KEY = "response_template"
 # Holds a hash of each of the two. The second tells ours from one that somebody has written or edited since.

@@ -8,10 +8,11 @@ from chat_templating.errors import ChatTemplateError
 from chat_templating.storage.candidate import trial_tokens
 from chat_templating.storage.changes import Changes
 from chat_templating.storage.checkpoint import TOKENIZER_CONFIG
-from chat_templating.storage.copies import DEFAULT, Templates, read_checkpoint
+from chat_templating.storage.copies import read_checkpoint
 from chat_templating.storage.hub import HubRepo
 from chat_templating.storage.response_template import RESPONSE_KEY
 from chat_templating.storage.trial import try_template
+from chat_templating.template.selection import DEFAULT, Templates
 
 _MAX_SAMPLE = 4000
 

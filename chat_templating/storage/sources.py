@@ -8,8 +8,9 @@ from chat_templating.errors import ChatTemplateError
 from chat_templating.formats import FORMAT_NAMES, Format, find_format, get_format
 from chat_templating.storage import gguf
 from chat_templating.storage.checkpoint import TOKENIZER_CONFIG, Checkpoint, Folder, decode, inner_folder
-from chat_templating.storage.copies import DEFAULT, KEY, StoredTemplates, by_name, normalize, read_checkpoint
+from chat_templating.storage.copies import KEY, StoredTemplates, by_name, normalize, read_checkpoint
 from chat_templating.storage.tokens import named_tokens
+from chat_templating.template.selection import DEFAULT
 
 if TYPE_CHECKING:
     from chat_templating.storage.hub import HubRepo

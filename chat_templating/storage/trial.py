@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from chat_templating.errors import ChatTemplateError, LimitError, RefusedError, RenderError
-from chat_templating.storage.copies import DEFAULT, Templates
+from chat_templating.template.selection import DEFAULT, Templates
 
 if TYPE_CHECKING:
     from chat_templating.template import ChatTemplate
