@@ -1,19 +1,26 @@
 """Rows of ids to transformers' `BatchEncoding`: cut, padded and converted, with no setting kept on shared state."""
 
 import functools
-import struct
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tokenizers import Encoding
 
 from chat_templating.encoding.encoder import Encoder
+from chat_templating.encoding.tensors import packed, padded_array, repeated
 from chat_templating.errors import ChatTemplateError, import_extra
 from chat_templating.template.spans import Range
+
+if TYPE_CHECKING:
+    from transformers import BatchEncoding, PreTrainedTokenizerBase, TensorType
+    from transformers.tokenization_utils_base import TruncationStrategy
+    from transformers.utils import PaddingStrategy
 
 IGNORED_LABEL = -100
 # What pads each column that training adds.
 TRAINING_COLUMNS = {"labels": IGNORED_LABEL, "assistant_masks": 0, "completion_mask": 0}
+_CONSTANT_COLUMNS = {"attention_mask": 1, "token_type_ids": 0}
 # transformers' way of saying that a model has no maximum length.
 _UNLIMITED = int(1e20)
 _TRUNCATIONS = (True, "longest_first", "only_first")
@@ -34,11 +41,11 @@ class Row:
 class OutputOptions:
     """The form of the result, under the names of transformers' arguments."""
 
-    padding: Any = False
-    truncation: Any = False
+    padding: "bool | str | PaddingStrategy" = False
+    truncation: "bool | str | TruncationStrategy | None" = False
     max_length: int | None = None
     padding_side: str | None = None
-    return_tensors: Any = None
+    return_tensors: "str | TensorType | None" = None
     return_assistant_tokens_mask: bool = False
     return_labels: bool = False
     pad_to_multiple_of: int | None = None
@@ -49,7 +56,7 @@ class OutputOptions:
     return_length: bool = False
     verbose: bool = True
 
-    def limit(self, tokenizer: Any) -> int | None:
+    def limit(self, tokenizer: "PreTrainedTokenizerBase") -> int | None:
         """The length to which rows are cut."""
         truncation = getattr(self.truncation, "value", self.truncation)
         implied = truncation is None and self.padding is False and self.max_length is not None
@@ -59,7 +66,7 @@ class OutputOptions:
             raise ChatTemplateError(f"truncation={self.truncation!r} does not apply to a chat. Pass True or False.")
         return None
 
-    def width(self, tokenizer: Any, rows: list[Row]) -> int:
+    def width(self, tokenizer: "PreTrainedTokenizerBase", rows: list[Row]) -> int:
         """The length to which rows are padded."""
         padding = getattr(self.padding, "value", self.padding)
         if not padding or padding == "do_not_pad":
@@ -69,7 +76,7 @@ class OutputOptions:
         width = (self._max_length(tokenizer) or 0) if padding == "max_length" else max(len(row.ids) for row in rows)
         return width + -width % (self.pad_to_multiple_of or 1)
 
-    def _max_length(self, tokenizer: Any) -> int | None:
+    def _max_length(self, tokenizer: "PreTrainedTokenizerBase") -> int | None:
         if self.max_length is None:
             return tokenizer.model_max_length if tokenizer.model_max_length <= _UNLIMITED else None
         if not hasattr(self.max_length, "__index__") or self.max_length < 1:
@@ -98,60 +105,74 @@ def cut(row: Row, limit: int, side: str) -> None:
             )
 
 
-def pack(tokenizer: Any, encoder: Encoder, rows: list[Row], output: OutputOptions, is_batch: bool) -> Any:
-    width = output.width(tokenizer, rows)
+def pack(
+    tokenizer: "PreTrainedTokenizerBase", encoder: Encoder, rows: list[Row], output: OutputOptions, is_batch: bool
+) -> "BatchEncoding":
     side = output.padding_side or tokenizer.padding_side
     if side not in ("left", "right"):
         raise ChatTemplateError(f"padding_side must be 'left' or 'right', not {side!r}.")
-    columns = _columns(tokenizer, encoder, rows, output)
-    pad_id = 0
-    if width and any(len(row.ids) < width for row in rows):
-        fills = _fills(tokenizer)
-        pad_id = fills["input_ids"]
-        for name, column in columns.items():
-            for values in column:
-                at = 0 if side == "left" else len(values)
-                values[at:at] = [fills[name]] * (width - len(values))
-    data: dict[str, Any] = dict(columns)
-    if output.return_length:
-        data["length"] = [len(ids) for ids in columns["input_ids"]]
-    for ids in columns["input_ids"] if output.max_length is None else ():
-        if len(ids) > tokenizer.model_max_length:
-            tokenizer._eventual_warn_about_too_long_sequence(ids, None, output.verbose)
-    if not is_batch and not output.return_tensors:
-        for name, column in columns.items():
-            data[name] = column[0]
-    result = batch_encoding(data, Encodings(encoder, rows, width, side, pad_id) if encoder.has_encodings else None)
+    width = output.width(tokenizer, rows) if output.padding else 0
+    fills = _fills(tokenizer) if width and any(len(row.ids) < width for row in rows) else {}
+    names = _column_names(tokenizer, output)
+    data: dict[str, Any] = {}
     if output.return_tensors:
-        _convert(result, getattr(output.return_tensors, "value", output.return_tensors))
-    return result
+        data = _tensors(names, encoder, rows, output, _Padding(width, side, fills))
+    elif is_batch or output.padding:
+        data = _lists(names, encoder, rows, _Padding(width, side, fills))
+        if not is_batch:
+            data = {name: column[0] for name, column in data.items()}
+    else:
+        for name in names:
+            data[name] = _values(name, encoder, rows[0])
+    if output.return_length and not output.return_tensors:
+        data["length"] = [max(len(row.ids), width) for row in rows]
+    for row in rows if output.max_length is None else ():
+        if len(row.ids) > tokenizer.model_max_length:
+            tokenizer._eventual_warn_about_too_long_sequence(row.ids, None, output.verbose)
+    pad_id = fills.get("input_ids", 0)
+    return batch_encoding(data, Encodings(encoder, rows, width, side, pad_id) if encoder.has_encodings else None)
 
 
-def _columns(tokenizer: Any, encoder: Encoder, rows: list[Row], output: OutputOptions) -> dict[str, list[list[Any]]]:
-    names = tokenizer.model_input_names
-    has_types = "token_type_ids" in names if output.return_token_type_ids is None else output.return_token_type_ids
-    has_mask = "attention_mask" in names if output.return_attention_mask is None else output.return_attention_mask
-    columns: dict[str, list[list[Any]]] = defaultdict(list)
-    for row in rows:
-        length = len(row.ids)
-        columns["input_ids"].append(row.ids.copy() if output.padding else row.ids)
-        if has_types:
-            columns["token_type_ids"].append([0] * length)
-        if has_mask:
-            columns["attention_mask"].append([1] * length)
-        if output.return_special_tokens_mask:
-            columns["special_tokens_mask"].append(_around(row, [0] * length, 1))
-        if output.return_offsets_mapping:
-            columns["offset_mapping"].append(_around(row, encoder.offsets(row.text)[row.skipped :], (0, 0)))
-        if output.return_assistant_tokens_mask:
-            columns["assistant_masks"].append(mask := [0] * length)
-            for start, end in row.learned:
-                mask[start:end] = [1] * (end - start)
-        if output.return_labels:
-            columns["labels"].append(labels := [IGNORED_LABEL] * length)
-            for start, end in row.learned:
-                labels[start:end] = row.ids[start:end]
-    return columns
+class _Padding(NamedTuple):
+    width: int
+    side: str
+    # By column. Empty where no row is short.
+    fills: dict[str, Any]
+
+
+def _column_names(tokenizer: "PreTrainedTokenizerBase", output: OutputOptions) -> list[str]:
+    usual = tokenizer.model_input_names
+    names = ["input_ids"]
+    if "token_type_ids" in usual if output.return_token_type_ids is None else output.return_token_type_ids:
+        names.append("token_type_ids")
+    if "attention_mask" in usual if output.return_attention_mask is None else output.return_attention_mask:
+        names.append("attention_mask")
+    if output.return_special_tokens_mask:
+        names.append("special_tokens_mask")
+    if output.return_offsets_mapping:
+        names.append("offset_mapping")
+    if output.return_assistant_tokens_mask:
+        names.append("assistant_masks")
+    if output.return_labels:
+        names.append("labels")
+    return names
+
+
+def _values(name: str, encoder: Encoder, row: Row) -> list[Any]:
+    """One row of a column, not padded."""
+    length = len(row.ids)
+    if name == "input_ids":
+        return row.ids
+    if name in _CONSTANT_COLUMNS:
+        return [_CONSTANT_COLUMNS[name]] * length
+    if name == "special_tokens_mask":
+        return _around(row, [0] * length, 1)
+    if name == "offset_mapping":
+        return _around(row, encoder.offsets(row.text)[row.skipped :], (0, 0))
+    values = [TRAINING_COLUMNS[name]] * length
+    for start, end in row.learned:
+        values[start:end] = row.ids[start:end] if name == "labels" else [1] * (end - start)
+    return values
 
 
 def _around(row: Row, own: list[Any], filler: Any) -> list[Any]:
@@ -159,14 +180,48 @@ def _around(row: Row, own: list[Any], filler: Any) -> list[Any]:
     return [filler] * before + own[: len(row.ids) - before - after] + [filler] * after
 
 
-def pad_token_of(tokenizer: Any) -> str:
+def _lists(names: list[str], encoder: Encoder, rows: list[Row], padding: _Padding) -> dict[str, list[Any]]:
+    columns = {name: [_values(name, encoder, row) for row in rows] for name in names}
+    for name, column in columns.items() if padding.fills else ():
+        for at, values in enumerate(column):
+            filling = [padding.fills[name]] * (padding.width - len(values))
+            column[at] = filling + values if padding.side == "left" else values + filling
+    return columns
+
+
+def _tensors(
+    names: list[str], encoder: Encoder, rows: list[Row], output: OutputOptions, padding: _Padding
+) -> dict[str, Any]:
+    kind = getattr(output.return_tensors, "value", output.return_tensors)
+    if kind not in ("pt", "np", "mlx"):
+        raise ChatTemplateError(f"return_tensors must be 'pt', 'np' or 'mlx', not {kind!r}.")
+    lengths = [max(len(row.ids), padding.width) for row in rows]
+    is_ragged = len(set(lengths)) > 1
+    if is_ragged and kind != "np":
+        raise ChatTemplateError("The chats differ in length, so they make no tensor. Pass padding=True.")
+    if is_ragged or kind == "mlx" or output.return_offsets_mapping or output.return_length:
+        columns = _lists(names, encoder, rows, padding) | ({"length": lengths} if output.return_length else {})
+        return batch_encoding(columns, None).convert_to_tensors(kind).data
+    convert = import_extra("torch", "torch").from_numpy if kind == "pt" else None
+    arrays = {}
+    for name in names:
+        if name in _CONSTANT_COLUMNS:
+            column = [repeated(_CONSTANT_COLUMNS[name], len(row.ids)) for row in rows]
+        else:
+            column = [packed(_values(name, encoder, row)) for row in rows]
+        array = padded_array(column, lengths[0], padding.fills.get(name, 0), padding.side)
+        arrays[name] = array if convert is None else convert(array)
+    return arrays
+
+
+def pad_token_of(tokenizer: "PreTrainedTokenizerBase") -> str:
     token = tokenizer.pad_token or tokenizer.eos_token
     if token is None:
         raise ChatTemplateError("Padding needs a pad token or an EOS token, and this tokenizer has neither.")
     return token
 
 
-def _fills(tokenizer: Any) -> dict[str, Any]:
+def _fills(tokenizer: "PreTrainedTokenizerBase") -> dict[str, Any]:
     return {
         "input_ids": tokenizer.convert_tokens_to_ids(pad_token_of(tokenizer)),
         "token_type_ids": tokenizer.pad_token_type_id,
@@ -175,30 +230,6 @@ def _fills(tokenizer: Any) -> dict[str, Any]:
         "offset_mapping": (0, 0),
         **TRAINING_COLUMNS,
     }
-
-
-def _convert(result: Any, kind: str) -> None:
-    if kind not in ("pt", "np", "mlx"):
-        raise ChatTemplateError(f"return_tensors must be 'pt', 'np' or 'mlx', not {kind!r}.")
-    is_ragged = len({len(ids) for ids in result["input_ids"]}) > 1
-    if is_ragged and kind != "np":
-        raise ChatTemplateError("The chats differ in length, so they make no tensor. Pass padding=True.")
-    if is_ragged or kind == "mlx":
-        result.convert_to_tensors(kind)
-        return
-    for name, column in result.data.items():
-        array = _array(column)
-        result.data[name] = import_extra("torch", "torch").from_numpy(array) if kind == "pt" else array
-
-
-def _array(column: list[Any]) -> Any:
-    import numpy
-
-    if not isinstance(column[0], list) or not column[0] or not isinstance(column[0][0], int):
-        return numpy.array(column, dtype=numpy.int64)
-    # numpy looks at each number twice, and takes three times as long.
-    packed = bytearray().join([struct.pack(f"{len(row)}q", *row) for row in column])
-    return numpy.frombuffer(packed, numpy.int64).reshape(len(column), -1)
 
 
 @functools.cache
@@ -215,7 +246,7 @@ def batch_encoding(data: dict[str, Any], encodings: "Encodings | None") -> Any:
     return result
 
 
-class Encodings(Sequence[Any]):
+class Encodings(Sequence[Encoding]):
     """What `BatchEncoding.tokens` and `char_to_token` read. Few callers do, so it is made when asked for."""
 
     __slots__ = ("_encoder", "_made", "_pad_id", "_rows", "_side", "_width")
@@ -223,24 +254,21 @@ class Encodings(Sequence[Any]):
     def __init__(self, encoder: Encoder, rows: list[Row], width: int = 0, side: str = "right", pad_id: int = 0) -> None:
         self._encoder, self._rows, self._width, self._side = encoder, rows, width, side
         self._pad_id = pad_id
-        self._made: list[Any] | None = None
+        self._made: list[Encoding] | None = None
 
     def __len__(self) -> int:
         return len(self._rows)
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: int | slice) -> Encoding | list[Encoding]:
         if self._made is None:
             self._made = [self._make(row) for row in self._rows]
         return self._made[index]
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        try:
-            return list, (self[:],)
-        except ChatTemplateError:
-            return type(None), ()
+    def __reduce__(self) -> tuple[type, tuple[list[Encoding]]]:
+        return list, (list(self),)
 
-    def _make(self, row: Row) -> Any:
-        encoding = self._encoder.encoding(row.text)
+    def _make(self, row: Row) -> Encoding:
+        encoding: Encoding = self._encoder.encoding(row.text)
         before, after = row.added
         encoding.truncate(len(row.ids) - before - after, direction="left" if row.skipped else "right")
         for side, added in (("left", row.ids[:before][::-1]), ("right", row.ids[len(row.ids) - after :])):

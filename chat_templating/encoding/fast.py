@@ -1,78 +1,76 @@
-"""fastokens, for the tokenizers on which it gives the same ids as `tokenizers`."""
+"""fastokens, for the pipelines and texts on which it gives the ids of `tokenizers`."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
-from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
+from tokenizers import Tokenizer
 
 from chat_templating.encoding.added_tokens import AddedTokens
+from chat_templating.encoding.agreement import Plan, merges_alike, plan_for, serialized
+from chat_templating.encoding.cuts import Cuts
 
-# A pipeline that fastokens reads differently shows it on one of these.
-_SAMPLES = (
-    "Hello, world! It's 2025: 1234567 + 3.5e-7 isn't CamelCase's   fault.\n\n\tdef f(x):\r\n  return x  ",
-    " leading space",
-    "\nÉ e\u0301 ﬁ Ａ ½ İ ß 你好，世界 こんにちは 안녕 नमस्ते مرحبا 🌊👩\u200d🔬 \u00a0\u2003▁x",
-)
-_SAMPLED_TOKENS = 64
+if TYPE_CHECKING:
+    import fastokens
+
 _SEGMENT_CACHE_BYTES = 4 << 20
+# fastokens fills a table on its first text, and lets other threads run meanwhile if that has 32 KiB.
+_FIRST_TEXT = "word " * 7000
 
 
 class FastEncoder:
-    def __init__(self, tokenizer: Any, added: AddedTokens, first_space: str) -> None:
-        """`first_space` is Metaspace's mark where it goes before the first piece, which fastokens cannot do."""
-        self._tokenizer, self._added, self._first_space = tokenizer, added, first_space
+    def __init__(self, tokenizer: "fastokens.Tokenizer", plan: Plan, added: AddedTokens, cuts: Cuts) -> None:
+        self._tokenizer, self._plan, self._added, self._cuts = tokenizer, plan, added, cuts
 
-    def encode(self, text: str, continues: bool, with_added: bool) -> list[int]:
-        if self._first_space and not continues:
-            starts_with_token = with_added and self._added.pattern.match(text)
-            if not starts_with_token and text[:1] not in ("", " ", self._first_space):
+    def encode(self, text: str, continues: bool, with_added: bool = True) -> list[int] | None:
+        """None for a text that is left to `tokenizers`."""
+        plan = self._plan
+        for character in plan.doubtful_characters:
+            if character in text:
+                return None
+        if plan.longest_stretch and not self._has_short_stretches(text, plan.longest_stretch, with_added):
+            return None
+        if plan.first_space and not continues and text[:1] not in ("", " ", plan.first_space):
+            opening = self._added.pattern.match(text) if with_added else None
+            if opening is None:
                 text = " " + text
-        return (self._tokenizer.encode(text) if with_added else self._tokenizer.encode_ordinary(text)).ids
+            elif not self._is_surely_matched(opening[0]):
+                return None
+        try:
+            return (self._tokenizer.encode(text) if with_added else self._tokenizer.encode_ordinary(text)).ids
+        except ValueError:
+            # It refuses bytes that the vocabulary lacks, which `tokenizers` skips, and halves of surrogate pairs.
+            return None
+
+    def _is_surely_matched(self, opening: str) -> bool:
+        token = self._added.by_id[self._added.ids[opening]]
+        return opening in self._cuts.anchors or not (token.normalized or token.single_word)
+
+    def _has_short_stretches(self, text: str, longest: int, with_added: bool) -> bool:
+        position = 0
+        while len(text) - position > longest:
+            cut = self._cuts.before(text, position + longest, position) if with_added else position
+            if cut == position:
+                return False
+            position = cut
+        return True
 
 
-def build_fast_encoder(backend: Tokenizer, added: AddedTokens, reference: Tokenizer) -> FastEncoder | None:
-    """None where fastokens is not installed, or would not give the ids of `reference`. Changes `backend`."""
+def build_fast_encoder(backend: Tokenizer, added: AddedTokens, cuts: Cuts) -> FastEncoder | None:
+    """None where fastokens is not installed, or might not give the ids of `backend`."""
     try:
         import fastokens
     except ImportError:
         return None
-    if not isinstance(backend.model, models.BPE) or backend.model.dropout:
+    plan = plan_for(backend, added)
+    if plan is None:
         return None
-    backend.post_processor = None
-    first_space = _replace_metaspace(backend, added)
+    model = backend.model.__getstate__().decode()
+    if not merges_alike(backend, plan, model):
+        return None
     try:
-        tokenizer = fastokens.Tokenizer.from_json_str(backend.to_str())
-    except Exception:  # Both libraries raise the bare class for a step that they cannot write or read.
+        tokenizer = fastokens.Tokenizer.from_json_str(serialized(plan, added, model))
+        tokenizer.encode_ordinary(_FIRST_TEXT)
+    except ValueError:  # Such as for a vocabulary with gaps among its ids.
         return None
     # System prompts, tools and history recur.
     tokenizer.enable_segment_cache(_SEGMENT_CACHE_BYTES)
-    encoder = FastEncoder(tokenizer, added, first_space)
-    return encoder if all(_agrees(encoder, reference, sample) for sample in _samples(added)) else None
-
-
-def _replace_metaspace(backend: Tokenizer, added: AddedTokens) -> str:
-    """Put the same step in the older form that fastokens reads. Returns the mark if the first piece needs one."""
-    step = backend.pre_tokenizer
-    if not isinstance(step, pre_tokenizers.Metaspace) or step.split or step.prepend_scheme == "always":
-        return ""
-    # A normalizer would change how these tokens are matched.
-    spaced = any(token.normalized and {" ", step.replacement} & set(token.content) for token in added.by_id.values())
-    stripping = any(token.normalized and (token.lstrip or token.rstrip) for token in added.by_id.values())
-    if backend.normalizer is not None or spaced or stripping or any(text[0] == " " for text in added.ids):
-        return ""
-    backend.normalizer, backend.pre_tokenizer = normalizers.Replace(" ", step.replacement), None
-    return step.replacement if step.prepend_scheme == "first" else ""
-
-
-def _samples(added: AddedTokens) -> list[str]:
-    # Tokens with rules of their own come first.
-    tokens = sorted(added.by_id.values(), key=lambda t: (t.single_word, t.lstrip, t.normalized, t.rstrip), reverse=True)
-    around = [f"{text}a {text} b\n{text}\n c{text}{text}" for text in map(str, tokens[:_SAMPLED_TOKENS])]
-    return [*_SAMPLES, *around]
-
-
-def _agrees(encoder: FastEncoder, reference: Tokenizer, text: str) -> bool:
-    try:
-        return encoder.encode(text, False, True) == reference.encode(text, add_special_tokens=False).ids
-    except ValueError:
-        # It refuses rather than errs, and such a text then goes to `tokenizers`.
-        return True
+    return FastEncoder(tokenizer, plan, added, cuts)

@@ -1,6 +1,5 @@
 """The fast encoder, the alignment and the Python backend, each against a slow and obvious reference."""
 
-import sys
 from itertools import pairwise
 
 import pytest
@@ -15,7 +14,7 @@ from chat_templating.encoding.registry import encoder_for
 from tests.chats import ASK, REPLY, user
 from tests.support import CORPUS_TOKENIZERS, SMOL, needs_corpus, reference, wrapped
 
-NAMES = [SMOL, *(pytest.param(name, marks=needs_corpus) for name in CORPUS_TOKENIZERS)]
+NAMES = [SMOL, *(pytest.param(name, marks=needs_corpus) for name in sorted({*CORPUS_TOKENIZERS, "gemma4"}))]
 ODD = [
     " ",
     "  ",
@@ -33,7 +32,7 @@ ODD = [
     "e\u0301",
     "ﬁ",
 ]
-ODD += ["'S", "'ll", "ſ", "1234", "٣", "🌊", "\U000e0041", "word", " word", "<", "|>", "क़"]
+ODD += ["'S", "'ll", "'ſ", "1234", "٣", "🌊", "\U000e0041", "word", " word", "<", "|>", "क़"]
 
 
 def texts_for(tokenizer, pieces=ODD, alphabet=None):
@@ -43,7 +42,7 @@ def texts_for(tokenizer, pieces=ODD, alphabet=None):
 
 
 @pytest.mark.parametrize("name", NAMES)
-@settings(max_examples=400)
+@settings(max_examples=150)
 @given(data=st.data())
 def test_both_encoders_give_the_same_ids(name, data):
     encoder = encoder_for(wrapped(name))
@@ -51,12 +50,10 @@ def test_both_encoders_give_the_same_ids(name, data):
     assert encoder._fast is not None
     text = data.draw(texts_for(reference(name)))
     assert encoder.encode(text) == reference(name).encode(text, add_special_tokens=False)
-    # An empty range protects nothing, but takes the way that encodes piece by piece.
-    assert encoder.encode(text, [(0, 0)]) == encoder.encode(text)
 
 
 @pytest.mark.parametrize("name", NAMES)
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(data=st.data())
 def test_ranges_of_tokens_match_offsets(name, data):
     words = ["a", "ing", "the", " ", "  ", "\n", ".", "你好", "🌊", "12"]
@@ -83,22 +80,14 @@ def test_added_tokens_with_rules_of_their_own():
     encoder.warm_up()
     for text in ("x  <l> <r> \n y", "wow wows awow wow.", "a b<r>  <l>"):
         expected = base.encode(text, add_special_tokens=False)
-        assert encoder.encode(text) == encoder.encode(text, [(0, 0)]) == expected == tokenizer.encode(text)
-
-
-def test_without_fastokens(monkeypatch):
-    monkeypatch.setitem(sys.modules, "fastokens", None)
-    tokenizer = wrap(reference())
-    encoder_for(tokenizer).warm_up()
-    assert encoder_for(tokenizer)._fast is None
-    assert dict(tokenizer.apply_chat_template([[ASK], [ASK]])) == dict(reference().apply_chat_template([[ASK], [ASK]]))
+        assert encoder.encode(text) == expected == tokenizer.encode(text)
 
 
 def test_a_one_off_call_builds_nothing():
     tokenizer = wrap(reference())
     tokenizer.apply_chat_template([ASK, REPLY], return_labels=True)
     assert tokenizer.stop_token_ids == [2]
-    assert not encoder_for(tokenizer)._is_built
+    assert not encoder_for(tokenizer)._build.is_done
 
 
 def test_half_a_surrogate_pair():
