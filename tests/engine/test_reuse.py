@@ -83,8 +83,16 @@ def test_reuse_equals_writing_again():
     assert 60 < reused < 140
 
 
-def test_the_third_run_writes_the_text_of_the_second():
-    program, tools = Program("{% for t in tools %}<{{ t.function.name }}>{% endfor %}"), frozen_tools()
+@pytest.mark.parametrize(
+    "source",
+    [
+        "{% for t in tools %}<{{ t.function.name }}>{% endfor %}",
+        "{% macro one(t) %}<{{ two(t) }}>{% endmacro %}{% macro two(t) %}{{ t.function.name }}{% endmacro %}"
+        "{% for t in tools %}{{ one(t)|trim }}{% endfor %}",
+    ],
+)
+def test_the_third_run_writes_the_text_of_the_second(source):
+    program, tools = Program(source), frozen_tools()
     pieces = [program.run({"tools": tools}).out for _ in range(3)]
     assert pieces[1] != pieces[2] == ["<first><second><third>"]
 

@@ -17,13 +17,12 @@ _MAX_NAMES = 64
 class Purity:
     def __init__(self, direct_macros: Collection[str]) -> None:
         self._direct_macros = direct_macros
-        # The names that each pure macro may read, of those macros that are certainly defined by now.
-        self._read_by_macro: dict[str, set[str]] = {}
+        # The names in each pure macro that is certainly defined by now.
+        self._names_in_macro: dict[str, set[str]] = {}
 
     def note_defined(self, macro: nodes.Macro) -> None:
-        names = _names_in([macro])
-        if names is not None and (names := self._through_macros(names - {macro.name})) is not None:
-            self._read_by_macro[macro.name] = names
+        if (names := _names_in([macro])) is not None:
+            self._names_in_macro[macro.name] = names
 
     def names_read(self, loop: nodes.For, outer_namespaces: Collection[str]) -> set[str] | None:
         """Each name that the loop, or a macro that it calls, may read from outside. None if it is not pure.
@@ -38,11 +37,16 @@ class Purity:
 
     def _through_macros(self, names: set[str]) -> set[str] | None:
         """With the names that a macro reads in place of its own."""
-        called = {name for name in names if name in self._direct_macros}
-        if not called <= self._read_by_macro.keys():
-            return None
-        names = (names - called).union(*(self._read_by_macro[macro] for macro in called))
-        return names if len(names) <= _MAX_NAMES else None
+        followed: set[str] = set()
+        while len(names) <= _MAX_NAMES:
+            called = {name for name in names - followed if name in self._direct_macros}
+            if not called:
+                return names - followed
+            if not called <= self._names_in_macro.keys():
+                return None
+            names = names.union(*(self._names_in_macro[macro] for macro in called))
+            followed |= called
+        return None
 
 
 def _names_in(roots: Iterable[nodes.Node]) -> set[str] | None:
