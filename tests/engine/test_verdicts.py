@@ -48,6 +48,14 @@ ARGUMENTS = [
         ]
     ),
 ]
+TOOLS = [
+    {"type": "function", "function": {"name": name, "description": "Helps.", "parameters": {"properties": {key: {}}}}}
+    for name, key in [("look_up", "text"), ("abacus", "x")]
+]
+TOOL_BODIES = [
+    *["{{ t|tojson }}", "{{ t.function|string }}", "{{ t|tojson if loop.first }}", "{{ t.function.description }}"],
+    *["{{ TEXT }}({% for key in t.function.parameters.properties %}{{ key }}{% endfor %})"] * 3,
+]
 
 
 def generated_template(pick):
@@ -57,9 +65,11 @@ def generated_template(pick):
         return subject
 
     arguments = pick(ARGUMENTS).replace("TEXT", f"({text('v')})")
+    tool = pick(TOOL_BODIES).replace("TEXT", text("t.function.name"))
     condition = pick(["true"] * 6 + ["m.role != 'tool'", "m.content", "not loop.first"])
     return (
         "{% macro same(text) %}{{ text }}{% endmacro %}{% set word = 'a' ~ 'b' %}"
+        f"{{% set tools = tools or [] %}}{{% for t in tools %}}{tool}{{% endfor %}}"
         "{% for m in messages %}<{{ m.role }}>"
         f"{{% if {condition} %}}{{{{ {text('m.content')} }}}}{{% endif %}}"
         f"{{% for c in m.tool_calls or [] %}}{{{{ c.function.name }}}}({arguments}){{% endfor %}}</>{{% endfor %}}"
@@ -77,9 +87,9 @@ def generated_chat(pick):
     return pick([messages, json.loads(json.dumps(messages))])
 
 
-def verdict(render, messages):
+def verdict(render, messages, tools):
     try:
-        result = render(messages)
+        result = render(messages, tools)
     except ChatTemplateError as error:
         return type(error)
     return getattr(result, "text", result)
@@ -92,9 +102,9 @@ def test_plain_and_traced_verdicts_agree(first_seed):
         pick = random.Random(seed).choice
         template = ChatTemplate(generated_template(pick))
         for _ in range(12):
-            messages = generated_chat(pick)
-            verdicts.append(verdict(template.render, messages))
-            assert verdicts[-1] == verdict(template.trace, messages), (template.source, messages)
+            messages, tools = generated_chat(pick), pick([[], TOOLS])
+            verdicts.append(verdict(template.render, messages, tools))
+            assert verdicts[-1] == verdict(template.trace, messages, tools), (template.source, messages)
     assert verdicts.count(DroppedInputError) > 200
     assert sum(isinstance(item, str) for item in verdicts) > 600
 
