@@ -1,12 +1,12 @@
 """Rows of ids to transformers' `BatchEncoding`: cut, padded and converted, with no setting kept on shared state."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tokenizers import Encoding
 
+from chat_templating.compat import batch_encoding, warn_if_too_long
 from chat_templating.encoding.encoder import Encoder
 from chat_templating.encoding.tensors import packed, padded_array, repeated
 from chat_templating.errors import ChatTemplateError, import_extra
@@ -128,7 +128,7 @@ def pack(
         data["length"] = [max(len(row.ids), width) for row in rows]
     for row in rows if output.max_length is None else ():
         if len(row.ids) > tokenizer.model_max_length:
-            tokenizer._eventual_warn_about_too_long_sequence(row.ids, None, output.verbose)
+            warn_if_too_long(tokenizer, row.ids, output.verbose)
     pad_id = fills.get("input_ids", 0)
     return batch_encoding(data, Encodings(encoder, rows, width, side, pad_id) if encoder.has_encodings else None)
 
@@ -230,20 +230,6 @@ def _fills(tokenizer: "PreTrainedTokenizerBase") -> dict[str, Any]:
         "offset_mapping": (0, 0),
         **TRAINING_COLUMNS,
     }
-
-
-@functools.cache
-def _batch_encoding_class() -> Any:
-    from transformers import BatchEncoding
-
-    return BatchEncoding
-
-
-def batch_encoding(data: dict[str, Any], encodings: "Encodings | None") -> Any:
-    """Its constructor takes as long as rendering a short chat, and only sets these."""
-    result = object.__new__(_batch_encoding_class())
-    result.data, result._encodings, result._n_sequences = data, encodings, None if encodings is None else 1
-    return result
 
 
 class Encodings(Sequence[Encoding]):

@@ -32,7 +32,8 @@ def warm(backend):
 
 def escaped(encoder, text):
     random = Random(text)
-    return encoder.escaper.escape(text, [at.start() for at in encoder.escaper.tokens_in(text) if random.random() < 0.4])
+    starts = [at for at in range(len(text)) if encoder.added.pattern.match(text, at)]
+    return encoder.escaper.escape(text, [at for at in starts if random.random() < 0.4])
 
 
 def normalizes_its_tokens(encoder):
