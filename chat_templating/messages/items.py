@@ -8,6 +8,7 @@ from chat_templating.messages.dialects import gemini, langchain, openai_chat, re
 from chat_templating.messages.keys import all_keys_of, keys_of
 from chat_templating.messages.model import Message
 from chat_templating.messages.pieces import Piece
+from chat_templating.messages.text_lane import read_text_message
 
 
 def is_message(value: Any) -> bool:
@@ -30,7 +31,7 @@ def _is_pair(value: Any) -> bool:
     return type(value) is tuple and len(value) == 2 and isinstance(value[0], str)
 
 
-def read_item(item: Any, path: str, keeps: Collection[str], roles: Mapping[str, str] | None) -> Piece:
+def read_item(item: Any, path: str, keeps: Collection[str], roles: Mapping[str, str] | None) -> Piece | Message:
     given = item if type(item) is dict else all_keys_of(item)
     if given is None:
         if not _is_pair(item):
@@ -41,6 +42,8 @@ def read_item(item: Any, path: str, keeps: Collection[str], roles: Mapping[str, 
     keys = keys_of(given) or {}
     if roles:
         keys = keys | {key: roles[str(keys[key])] for key in ("role", "from") if str(keys.get(key)) in roles}
+    if (message := read_text_message(keys, path)) is not None:
+        return message
     if "type" in keys and isinstance(kind := keys["type"], str):
         if kind == "message":
             return responses.read_message(keys, path, keeps)

@@ -58,7 +58,10 @@ class _Reader:
                 self._open_turn = None
                 continue
             piece = read_item(unpadded_item(item) if padded else item, path, keeps, roles)
-            if type(piece) is Draft:
+            if type(piece) is Message:
+                piece.index = index
+                self._add(piece)
+            elif type(piece) is Draft:
                 self._add_draft(piece, index)
             elif type(piece) is Call:
                 self._settle_arguments(piece)
@@ -68,26 +71,26 @@ class _Reader:
         return messages
 
     def _add_draft(self, draft: Draft, index: int) -> None:
-        message = draft.message
-        is_calls = message.role in CALL_ROLES and message.role not in self._keeps
-        if type(draft.content) is str and not (is_calls or message.calls or draft.failed or self._open_turn):
-            message.content, message.index = draft.content, index
-            self._messages.append(message)
-            return
+        is_calls = draft.message.role in CALL_ROLES and draft.message.role not in self._keeps
         if is_calls:
             sharegpt.as_calls(draft, self._keeps)
         for message in finish(draft, self._keeps):
             message.index = index
             for call in message.calls:
                 self._settle_arguments(call)
-            turn, self._open_turn = self._open_turn, None
-            if turn is not None and message.role == "assistant":
-                _continue_turn(turn, message)
-                self._open_turn = turn if turn.calls else None
-            elif is_calls and self._can_join(message):
+            if is_calls and self._open_turn is None and self._can_join(message):
                 self._own_last_turn().calls += message.calls
             else:
-                self._messages.append(message)
+                self._add(message)
+
+    def _add(self, message: Message) -> None:
+        turn = self._open_turn
+        if turn is not None and message.role == "assistant":
+            _continue_turn(turn, message)
+            self._open_turn = turn if turn.calls else None
+        else:
+            self._messages.append(message)
+            self._open_turn = None
 
     def _can_join(self, calls: Message) -> bool:
         """Calls join the assistant's turn before them, unless only one of the two is to be learned."""
@@ -141,8 +144,10 @@ class _Reader:
 
 
 def _read_system(system: Any, path: str, keeps: Collection[str]) -> list[Message]:
+    if type(system) is str:
+        return [Message("system", system, path, content_path=path)] if system else []
     message = Message("system", None, path, content_path=path)
-    if type(system) is not str and "parts" in (keys := keys_of(system) or {}):
+    if "parts" in (keys := keys_of(system) or {}):
         system, message.content_path = keys["parts"], f"{path}.parts"
     messages = finish(Draft(message, system, always_parts=True), keeps)
     return messages if message.content else []

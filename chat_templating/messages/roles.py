@@ -11,7 +11,8 @@ _ALIASES = {
     "developer": "system",
     "human": "user",
     **dict.fromkeys(("gpt", "bot", "chatbot", "model", "ai"), "assistant"),
-    **dict.fromkeys(("function", "function_response", "ipython", "observation", "tool_results"), "tool"),
+    **dict.fromkeys(("function", "function_response", "ipython", "observation"), "tool"),
+    **dict.fromkeys(("tool_output", "tool_response", "tool_result", "tool_results"), "tool"),
 }
 _ASSISTANTS_ITEMS = (*CALL_ROLES, "custom_tool_call", "reasoning", "AIMessageChunk")
 

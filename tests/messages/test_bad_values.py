@@ -8,7 +8,7 @@ import pytest
 
 from chat_templating import ChatTemplateError
 from chat_templating.messages import assistant_spoke_last, is_batch, is_message, open_request, read_messages, read_tools
-from tests.messages.spellings import SPELLINGS, dumped, story
+from tests.messages.spellings import SPELLINGS, Story, Turn, dumped, story
 from tests.messages.test_nothing_is_lost import CASES
 
 TRIALS = 300
@@ -43,3 +43,25 @@ def test_any_value_in_any_place(body):
             assert all(isinstance(is_message(item), bool) for item in request.items)
             assert read_messages(request, read_tools(request.tools))
         owner[key] = before
+
+
+def outcome(body):
+    try:
+        return repr(read_messages(body))
+    except ChatTemplateError as error:
+        return str(error)
+
+
+@pytest.mark.parametrize("write", SPELLINGS.values(), ids=SPELLINGS)
+def test_the_text_lane_gives_what_the_general_way_gives(write, monkeypatch):
+    talk = Story("", [Turn("user", "Tide?"), Turn("assistant", "06:40.")])
+    items = open_request(write(talk)).items
+    variants = [items, write(story(3)), items := dumped(items)]
+    for owner, key in list(places(items)):
+        before = owner[key]
+        for owner[key] in [*VALUES, "text", "tool", "model"]:
+            variants.append(copy.deepcopy(items))
+        owner[key] = before
+    with_lane = list(map(outcome, variants))
+    monkeypatch.setattr("chat_templating.messages.items.read_text_message", lambda keys, path: None)
+    assert with_lane == list(map(outcome, variants))

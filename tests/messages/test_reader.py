@@ -344,3 +344,8 @@ def test_bad_items(item, words):
     with pytest.raises(ChatTemplateError) as error:
         read_messages([ASK, item])
     assert words in str(error.value)
+
+
+@pytest.mark.parametrize("role", ["observation", "tool_response", "Tool_Result", "tool_output"])
+def test_names_for_a_result(role):
+    assert one({"role": role, "content": "06:40"}) == Message("tool", "06:40", "", role_as_given=role)

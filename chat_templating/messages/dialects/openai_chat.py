@@ -38,7 +38,7 @@ def read_message(keys: Json, given: Mapping[str, Any], path: str, keeps: Collect
     """`given` is the message with its nulls: content that is null is no text, but missing content is suspect."""
     role = keys.get("role")
     content = keys.get("content")
-    message = Message(role, None, path) if type(role) is str and role in STANDARD_ROLES else with_role(role, path)
+    message = Message(role, None, path) if type(role) is str and role in STANDARD_ROLES else _with_role(role, path)
     draft = Draft(message, content)
     if len(keys) == 2 and content is not None:
         return draft
@@ -55,7 +55,7 @@ def read_message(keys: Json, given: Mapping[str, Any], path: str, keeps: Collect
     return draft
 
 
-def with_role(role: Any, path: str) -> Message:
+def _with_role(role: Any, path: str) -> Message:
     if type(role) is not str:
         role = plain(role)
     if type(role) is not str or not role.strip():

@@ -9,10 +9,6 @@ from chat_templating.messages.pieces import Draft
 
 
 def read_message(keys: Json, given: Mapping[str, Any], path: str, keeps: Collection[str]) -> Draft:
-    if len(keys) == 2 and "value" in keys:
-        message = openai_chat.with_role(keys["from"], path)
-        message.content_path = f"{path}.value"
-        return Draft(message, keys["value"])
     keys = dict(keys)
     keys["role"] = keys.pop("from")
     if "content" in keys or "value" not in given:
