@@ -18,7 +18,6 @@ from transformers import AutoTokenizer
 
 from benchmarks.common import print_table, read_rows, tokenizer_path
 from chat_templating import wrap
-from chat_templating.conversation import resume_chat
 from chat_templating.encoding import codec_for
 
 Row = dict[str, Any]
@@ -120,7 +119,7 @@ def main() -> None:
 
     rows = []
     for title, save, load in (
-        ("`state()` as JSON", lambda: json.dumps(chat.state()), lambda text: resume_chat(tok, json.loads(text))),
+        ("`state()` as JSON", lambda: json.dumps(chat.state()), lambda text: tok.resume_chat(json.loads(text))),
         ("pickle", lambda: pickle.dumps(chat), pickle.loads),
     ):
         saving, saved = timed(save)

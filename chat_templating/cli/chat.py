@@ -50,7 +50,7 @@ def command(
         "messages": files.resume(),
         "chat_template_kwargs": variables,
         "allow_dropped": allow_dropped,
-        "rearrange": not no_rearrange,
+        "rearrange": False if no_rearrange else None,
     }
     import_extra("torch", "torch")
     tokenizer = load_tokenizer(model, revision, subfolder=subfolder)

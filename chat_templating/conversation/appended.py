@@ -1,11 +1,14 @@
 """Prompts that only ever grow: each new message is rendered by the template, and added to the ids so far."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
 
 from chat_templating.conversation.intake import copied, role_of
 from chat_templating.conversation.renderer import ConversationRenderer
-from chat_templating.conversation.sequel import Sequel, sequel, turns_of
+from chat_templating.conversation.sequel import Sequel, sequel, trace_after, turns_of
 from chat_templating.conversation.sequences import common_length
 from chat_templating.conversation.stopping import ReplyIds
 from chat_templating.conversation.window import window_for
@@ -13,13 +16,18 @@ from chat_templating.errors import ChatTemplateError
 from chat_templating.messages import Json
 from chat_templating.replies import reply_format
 from chat_templating.replies.ids import decoded
-from chat_templating.template import Renderer
+from chat_templating.template import Rendering
+from chat_templating.template.profile.probes import FOLLOW_UP
+from chat_templating.template.turns import Turn
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
 # In tokens. It is more than any generation prompt has.
 _PROMPT_END = 512
+_INTERJECTION = {"role": "user", "content": FOLLOW_UP}
+
+_Result = TypeVar("_Result")
 
 
 @dataclass(slots=True)
@@ -61,10 +69,10 @@ class AppendedHistory:
         self.check_unchanged(messages)
         if written := self._written_replies(messages):
             # The caller's own replies are checked before any of them is fixed.
-            self._prompt_after_fixed(messages, self._renderer.checked)
+            self._after_last_reply(messages, partial(trace_after, self._renderer, self._renderer.checked))
             for index in written:
                 self._add_written_reply(messages[: index + 1])
-        return _within(self._prompt_after_fixed(messages, self._renderer.checked), limit)
+        return _within(self._prompt_after_fixed(messages), limit)
 
     def prompt_of_last_reply(self, messages: list[Json], reply: ReplyIds, limit: int | None) -> ExtendedPrompt:
         self.check_unchanged(messages)
@@ -92,26 +100,30 @@ class AppendedHistory:
         self.add_reply(ExtendedPrompt(self._ids, 0, prompt, ""), reply, messages)
 
     def _written_replies(self, messages: list[Json]) -> list[int]:
-        """The new replies that the caller added, each as the answer to what stands before it."""
-        start = max(len(self._messages), 1)
+        """The new replies that the caller added, each as one turn that answers what stands before it.
+
+        The others, such as a greeting or several calls, take their form from their neighbours, and are fixed with them.
+        """
         return [
             index
-            for index in range(start, len(messages))
+            for index in range(max(len(self._messages), 1), len(messages))
             if role_of(messages[index]) == "assistant"
             and (index == len(self._messages) or role_of(messages[index - 1]) in ("user", "tool"))
+            and len(messages[index].get("tool_calls") or ()) <= 1
         ]
 
     def _add_written_reply(self, messages: list[Json]) -> None:
         """Fix a reply that the caller wrote, as the model would have written it."""
-        prompt = self._prompt_after_fixed(messages[:-1], self._renderer.lenient)
-        using, last_fixed = self._renderer.without_prompt, len(self._messages) - 1
-        if last_fixed < 0:
-            chat, replies = messages, []
-        else:
-            chat, position = self._window.around(messages, last_fixed)
-            replies = [index for index in range(position + 1) if role_of(chat[index]) == "assistant"]
-        rendering = self._renderer.with_stand_ins(using.trace, chat, replies)
-        turns = turns_of(using, rendering, len(chat) - 1)
+        prompt = self._prompt_after_fixed(messages[:-1], allow_dropped=True)
+        using = self._renderer.varied(allow_dropped=True, add_generation_prompt=False, write_reasoning=True)
+        # After another reply, some templates would join the two.
+        chat = [*messages[:-1], _INTERJECTION, messages[-1]] if len(messages) == len(self._messages) + 1 else messages
+
+        def last_turns(chat: list[Json], reply: int) -> tuple[Rendering, list[Turn]]:
+            rendering = trace_after(self._renderer, using, chat, reply)
+            return rendering, turns_of(using, rendering, len(chat) - 1)
+
+        rendering, turns = self._after_last_reply(chat, last_turns)
         text, start, end = rendering.text, turns[0].start, turns[-1].end
         ids = self._encode(text[start:end])
         reasoning = self._layout.reasoning
@@ -119,17 +131,23 @@ class AppendedHistory:
             ids = self._encoder.encode(reasoning.closing, continues=True) + ids
         self.add_reply(prompt, ReplyIds(ids, self._end_of_turn(text, end), has_stop_token=False), messages)
 
-    def _prompt_after_fixed(self, messages: list[Json], using: Renderer) -> ExtendedPrompt:
+    def _prompt_after_fixed(self, messages: list[Json], **changes: bool) -> ExtendedPrompt:
+        has_replies = any(role_of(message) == "assistant" for message in messages[len(self._messages) :])
+        using = self._renderer.varied(keep_history=has_replies, **changes)
         if not self._messages:
             text = using.text(messages)
             return ExtendedPrompt(self._ids, 0, self._encoder.encode(text), text)
-        reply = len(self._messages) - 1
-        try:
-            after = sequel(self._renderer, using, *self._window.around(messages, reply))
-        except ChatTemplateError:
-            # Once more among all the others, for an error that gives the right index.
-            after = sequel(self._renderer, using, messages, reply)
+        after = self._after_last_reply(messages, partial(sequel, self._renderer, using))
         return ExtendedPrompt(self._ids, len(self._ids), self._ids_of(after), after.text)
+
+    def _after_last_reply(self, messages: list[Json], render: Callable[[list[Json], int], _Result]) -> _Result:
+        """Call `render` with as few messages as will do, and the position of the last fixed one among them."""
+        reply = len(self._messages) - 1
+        if reply >= 0:
+            # An error is raised again among all the messages, where it gives the right index.
+            with suppress(ChatTemplateError):
+                return render(*self._window.around(messages, reply))
+        return render(messages, reply)
 
     def _ids_of(self, after: Sequel) -> list[int]:
         """The ids that follow the last reply, with the end of its turn if the model did not write that."""

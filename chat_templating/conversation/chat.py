@@ -10,12 +10,14 @@ from chat_templating.conversation.pickles_0_1 import arguments_of, samples_of
 from chat_templating.conversation.pieces import NewText, Piece, content_of
 from chat_templating.conversation.rollout import Rollout, Turn
 from chat_templating.conversation.samples import Example, as_logprobs, packed
-from chat_templating.conversation.settings import ChatSettings, documents_of, refuse_misplaced_option, tools_of
+from chat_templating.conversation.settings import ChatSettings, refuse_misplaced_option
 from chat_templating.conversation.state import PromptChoice, SavedEnding, Snapshot, snapshot_of, state_of
 from chat_templating.encoding import codec_for, options_for
 from chat_templating.errors import ChatTemplateError, import_extra
-from chat_templating.messages import Json, open_request
+from chat_templating.messages import Json, as_list, open_request, read_tools
+from chat_templating.messages.plain import plain
 from chat_templating.replies.ids import as_ids
+from chat_templating.template.inputs import Inputs
 from chat_templating.template.options import merged
 
 if TYPE_CHECKING:
@@ -65,23 +67,27 @@ class Conversation:
     ) -> None:
         if max_length is not None and (type(max_length) is not int or max_length < 1):
             raise ChatTemplateError(f"max_length must be a positive number of tokens, not {max_length!r}.")
-        request = open_request(messages)
-        if request.continue_final_message:
-            refuse_misplaced_option("continue_final_message")
         options = options_for(
-            tokenizer, allow_dropped=allow_dropped, sanitize_control_tokens=sanitize_control_tokens, rearrange=rearrange
+            tokenizer,
+            allow_dropped=allow_dropped,
+            sanitize_control_tokens=sanitize_control_tokens,
+            rearrange=rearrange,
+            keep_history=keep_history,
         )
         variables = merged(chat_template_kwargs or {}, variables)
+        inputs = Inputs(messages, options, variables, tools, documents).with_request_body()
+        if inputs.options.continue_final_message:
+            refuse_misplaced_option("continue_final_message")
         settings = ChatSettings(
-            tools=tools_of(request, tools),
-            documents=documents_of(request, documents),
-            variables=copied(request.variables | variables),
+            tools=[tool.schema for tool in read_tools(inputs.tools, inputs.tools_path)] or None,
+            documents=plain(list(as_list(inputs.documents, "documents"))) or None,
+            variables=copied(inputs.variables),
             chat_template=chat_template,
             keep_history=bool(keep_history),
             max_length=max_length,
-            allow_dropped=bool(options.allow_dropped),
-            sanitize_control_tokens=bool(options.sanitize_control_tokens),
-            rearrange=bool(options.rearrange),
+            allow_dropped=options.allow_dropped,
+            sanitize_control_tokens=options.sanitize_control_tokens,
+            rearrange=options.rearrange,
             now=now,
         )
         template = codec_for(tokenizer, chat_template, settings.tools).template
@@ -90,7 +96,7 @@ class Conversation:
         self._restore(tokenizer, model, template.source, Snapshot(settings, [], [], None, PromptChoice()))
         if system is not None:
             self.add({"role": "system", "content": system})
-        self.messages += self._intake.of_request(request)
+        self.messages += self._intake.of_request(open_request(inputs.conversation))
 
     @property
     def stop_token_ids(self) -> list[int]:
@@ -191,7 +197,6 @@ class Conversation:
 
     def state(self) -> Json:
         """The messages, settings and sampled ids as JSON-ready data, for `tokenizer.resume_chat`."""
-        self._rollout.check_messages(self.messages)
         return state_of(self._snapshot(), self.tokenizer, self._rollout.codec)
 
     def drop_cache(self) -> None:
@@ -291,7 +296,7 @@ class Conversation:
 
 
 def resume_chat(
-    tokenizer: "PreTrainedTokenizerBase", state: Json, model: "PreTrainedModel | None" = None
+    tokenizer: "PreTrainedTokenizerBase", state: Mapping[str, Any], model: "PreTrainedModel | None" = None
 ) -> Conversation:
     """Go on from `chat.state()`. The tokenizer must have the vocabulary and the chat template that it was made with."""
     saved = snapshot_of(state, tokenizer)

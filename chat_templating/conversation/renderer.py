@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
 from chat_templating.conversation.own_replies import with_stand_ins, writable
@@ -35,16 +34,19 @@ class ConversationRenderer:
             rearrange=settings.rearrange,
             now=settings.now,
         )
+        self._variants: dict[frozenset[tuple[str, bool]], Renderer] = {}
         # Both write the generation prompt.
-        self.checked = codec.renderer(self._options, settings.variables, settings.tools, settings.documents)
-        self.lenient = self.checked.allowing_drops()
+        self.checked = self.varied()
+        self.lenient = self.varied(allow_dropped=True)
         self.turn_format = self.checked.turn_format
 
-    @cached_property
-    def without_prompt(self) -> Renderer:
-        """As `lenient`, for a chat that ends with a reply."""
-        options = self._options._replace(add_generation_prompt=False, allow_dropped=True)
-        return self.codec.renderer(options, self.settings.variables, self.settings.tools, self.settings.documents)
+    def varied(self, **changes: bool) -> Renderer:
+        """The renderer with some of its `RenderOptions` changed."""
+        key = frozenset(changes.items())
+        if key not in self._variants:
+            settings, options = self.settings, self._options._replace(**changes)  # type: ignore[arg-type]
+            self._variants[key] = self.codec.renderer(options, settings.variables, settings.tools, settings.documents)
+        return self._variants[key]
 
     def prompt(self, messages: list[Json]) -> tuple[str, list[Json]]:
         """The prompt, and the messages that it was made from, in which the model's replies may have another form."""

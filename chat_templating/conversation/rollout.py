@@ -52,7 +52,7 @@ class Rollout:
         self._tokenizer, self.codec, self._tools = tokenizer, codec, saved.settings.tools
         self.log = SampleLog()
         self._renderer = ConversationRenderer(tokenizer, codec, saved.settings, self.log.message_ids)
-        self.template_names = codec.template.literals | codec.template.program.constants.attributes
+        self.template_names = self._renderer.checked.profile.names
         self.stops = Stops(tokenizer, self._renderer)
         self._aligner = Aligner(tokenizer, set(codec.control_tokens.values()))
         self._history: History[Any] = (
@@ -67,9 +67,6 @@ class Rollout:
 
     def was_sampled(self, message: Json) -> bool:
         return id(message) in self.log.message_ids
-
-    def check_messages(self, messages: list[Json]) -> None:
-        self._history.check_unchanged(messages)
 
     def next_turn(self, messages: list[Json], asked: list[Json], choice: PromptChoice, limit: int | None) -> Turn:
         """A turn whose ids number at most `limit`."""
@@ -133,6 +130,7 @@ class Rollout:
         return examples
 
     def saved(self, messages: list[Json]) -> tuple[list[SavedSample], SavedEnding | None]:
+        self._history.check_unchanged(messages)
         reply = self._last_reply
         if reply is None or self.finish_reason is None:
             return [], None
@@ -143,6 +141,10 @@ class Rollout:
             )
             for each in self.log.samples
         ]
+        if self._renderer.settings.keep_history and any(sample.message is None for sample in samples):
+            raise ChatTemplateError(
+                "A sampled reply was replaced by a copy, but with keep_history=True a conversation only grows."
+            )
         return samples, SavedEnding(self.finish_reason, reply.ending, reply.has_stop_token, self._history.after_patches)
 
     def _restore(self, samples: list[SavedSample], ending: SavedEnding, messages: list[Json]) -> None:

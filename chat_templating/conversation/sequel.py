@@ -7,7 +7,7 @@ from chat_templating.conversation.renderer import ConversationRenderer
 from chat_templating.errors import ChatTemplateError
 from chat_templating.messages import Json
 from chat_templating.template import Renderer, Rendering
-from chat_templating.template.masks import Turn
+from chat_templating.template.turns import Turn
 
 
 class Sequel(NamedTuple):
@@ -19,8 +19,7 @@ class Sequel(NamedTuple):
 
 def sequel(renderer: ConversationRenderer, using: Renderer, messages: list[Json], reply: int) -> Sequel:
     """The text after `messages[reply]`. It depends on the kind of that reply, and on none of its words."""
-    replies = [index for index in range(reply + 1) if role_of(messages[index]) == "assistant"]
-    rendering = renderer.with_stand_ins(using.trace, messages, replies)
+    rendering = trace_after(renderer, using, messages, reply)
     first, *further = turns_of(using, rendering, reply)
     later = {span.origin.message: span for span in rendering.spans if (span.origin.message or 0) > reply}
     if moved := [span.origin for span in later.values() if span.start < first.end]:
@@ -31,8 +30,16 @@ def sequel(renderer: ConversationRenderer, using: Renderer, messages: list[Json]
     return Sequel(_without(further, first.end, rendering, renderer.turn_format.header_key), first.end)
 
 
+def trace_after(renderer: ConversationRenderer, using: Renderer, messages: list[Json], reply: int) -> Rendering:
+    """The chat with made-up replies up to and with `messages[reply]`."""
+    replies = [index for index in range(reply + 1) if role_of(messages[index]) == "assistant"]
+    return renderer.with_stand_ins(using.trace, messages, replies)
+
+
 def turns_of(using: Renderer, rendering: Rendering, reply: int) -> list[Turn]:
-    turns = [turn for turn in using.turns(rendering) if turn.message == reply]
+    # A reply may have been joined with the one before it.
+    joined = {span.origin.turn for span in rendering.spans if span.origin.message == reply}
+    turns = [turn for turn in using.turns(rendering) if turn.message == reply or turn.turn in joined]
     if not turns:
         raise ChatTemplateError(
             f"keep_history needs to find where messages[{reply}] ends, but the template does not write that reply."

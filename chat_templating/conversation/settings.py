@@ -8,8 +8,7 @@ from typing import Annotated
 import msgspec
 
 from chat_templating.errors import ChatTemplateError
-from chat_templating.messages import ChatRequest, Json, as_list, read_tools
-from chat_templating.messages.plain import plain
+from chat_templating.messages import Json
 
 
 class ChatSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -26,23 +25,6 @@ class ChatSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     sanitize_control_tokens: bool
     rearrange: bool
     now: datetime | None
-
-
-def tools_of(request: ChatRequest, tools: object) -> list[Json] | None:
-    """The schemas of the tools that are given as an argument or in the request."""
-    given = _given_once("tools", as_list(tools, "tools") or None, request.tools)
-    return [tool.schema for tool in read_tools(given, request.tools_path)] or None
-
-
-def documents_of(request: ChatRequest, documents: object) -> list[object] | None:
-    given = _given_once("documents", as_list(documents, "documents") or None, request.documents)
-    return plain(list(as_list(given, "documents"))) or None
-
-
-def _given_once(name: str, argument: object, in_request: object) -> object:
-    if argument is not None and in_request is not None:
-        raise ChatTemplateError(f"`{name}` is given both as an argument and in the request. Keep one of them.")
-    return in_request if argument is None else argument
 
 
 def refuse_misplaced_option(name: str) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import msgspec
@@ -82,7 +83,7 @@ def state_of(snapshot: Snapshot, tokenizer: "PreTrainedTokenizerBase", codec: Ch
 
 def snapshot_of(state: object, tokenizer: "PreTrainedTokenizerBase") -> Snapshot:
     """Read a state, and refuse it unless its ids mean to this tokenizer what they meant when it was made."""
-    if not isinstance(state, dict) or "version" not in state:
+    if not isinstance(state, Mapping) or "version" not in state:
         raise ChatTemplateError(
             f"This is no state of a conversation: {state!r:.60}. Pass what chat.state() returned, after json.loads "
             "if it is text. To go on from messages alone, use start_chat(messages=...)."

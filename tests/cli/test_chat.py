@@ -1,5 +1,6 @@
 import io
 import json
+import shutil
 
 import pytest
 import torch
@@ -8,7 +9,7 @@ from transformers import AutoModelForCausalLM, LlamaConfig
 from chat_templating import Conversation
 from chat_templating.conversation.generation import ModelRunner
 from tests.conversation.helpers import encode, template, tokenizer_for
-from tests.support import SMOL
+from tests.support import FIXTURES, SMOL
 
 SAYS = "<think>\nHm.\n</think>\n\nHello \x1b[2J.<|im_end|>"
 
@@ -96,6 +97,35 @@ def test_commands_know_the_roles_of_any_resumed_shape(run_cli, folder, prompts, 
         "Yes",
         "Three",
     ]
+
+
+def test_a_chat_that_release_0_1_saved_goes_on(run_cli, folder, prompts, tmp_path):
+    old, saved = FIXTURES / "conversation" / "saved_by_0_1.json", tmp_path / "chat.json"
+    assert run_cli("chat", folder, "Again", "--resume", old, "--save", saved)[0] == 0
+    before, after = (json.loads(path.read_text(encoding="utf-8")) for path in (old, saved))
+    assert after | {"messages": after["messages"][:-2]} == before
+    assert all(text in prompts[0] for text in ("get_tide", "Be brief.", "Zürich", "Again"))
+
+
+def test_resuming_a_request_of_another_dialect_saves_all_of_it(run_cli, folder, prompts, tmp_path):
+    request, saved = tmp_path / "request.json", tmp_path / "chat.json"
+    tool = {"name": "get_tide", "input_schema": {"type": "object", "properties": {}}}
+    turns = [{"role": "user", "content": "One"}, {"role": "assistant", "content": [{"type": "text", "text": "Yes"}]}]
+    request.write_text(json.dumps({"system": "Be brief.", "tools": [tool], "messages": turns, "max_tokens": 9}))
+    assert run_cli("chat", folder, "Two", "--resume", request, "--save", saved)[0] == 0
+    assert run_cli("chat", folder, "Three", "--resume", saved)[0] == 0
+    assert "get_tide" in prompts[0] and "Be brief." in prompts[0]
+    assert prompts[1].startswith(prompts[0])
+
+
+def test_a_subfolder_whose_template_has_no_system_message(run_cli, folder, prompts, tmp_path):
+    refusal = "{% if messages[0].role == 'system' %}{{ raise_exception('No system role') }}{% endif %}"
+    tokenizer_for(refusal + template()).save_pretrained(shutil.copytree(folder, tmp_path / "inner"))
+    arguments = ["chat", tmp_path, "Hi", "--subfolder", "inner", "--system", "Be brief."]
+    assert run_cli(*arguments)[0] == 0
+    assert prompts[0].startswith("<|im_start|>user\nBe brief.\n\nHi")
+    status, _, err = run_cli(*arguments, "--no-rearrange")
+    assert status == 2 and "No system role" in err
 
 
 def test_ctrl_c_stops_the_reply_and_not_the_chat(run_cli, folder, prompts, typing, tmp_path, monkeypatch):

@@ -35,7 +35,9 @@ def load(name):
 
 def writes(tok, message, text):
     try:
-        return text in tok.apply_chat_template([QUESTION, message], TOOLS, tokenize=False, allow_dropped=True)
+        return text in tok.apply_chat_template(
+            [QUESTION, message], TOOLS, tokenize=False, allow_dropped=True, rearrange=False
+        )
     except ChatTemplateError:
         return False
 

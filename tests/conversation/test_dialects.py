@@ -107,7 +107,7 @@ def test_the_variables_of_a_request_yield_to_keywords():
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"messages": OPENAI, "tools": OPENAI["tools"]}, "both"),
+        ({"messages": OPENAI, "tools": [TIDE]}, "both"),
         ({"messages": {"input": [{"role": "user", "content": "Hi"}, 7]}}, r"input\[1\]"),
         ({"messages": {"input": "Hi", "previous_response_id": "resp_1"}}, "previous_response_id"),
         ({"tool_choice": "required"}, "one turn"),

@@ -188,8 +188,9 @@ def test_keep_history_refuses_edits_and_a_full_context(tok):
     with pytest.raises(ChatTemplateError, match="context is full"):
         chat.prompt_ids()
     chat.messages[0]["content"] = "Goodbye"
-    with pytest.raises(ChatTemplateError, match=r"messages\[0\] was changed"):
-        chat.prompt_ids()
+    for action in (chat.prompt_ids, chat.state, lambda: copy.copy(chat)):
+        with pytest.raises(ChatTemplateError, match=r"messages\[0\] was changed"):
+            action()
 
 
 def test_the_oldest_turns_leave_a_full_prompt(tok):
@@ -220,11 +221,11 @@ def test_a_turn_that_was_taken_back_is_not_learned(tok):
 
 def test_the_template_may_leave_out_what_the_model_wrote_but_not_the_callers_input():
     tok = tokenizer_for(template().replace("{{ m.content }}", "{{ '' if m.tool_calls else m.content }}"))
-    chat = tok.start_chat(tools=TOOLS)
+    chat = tok.start_chat(tools=TOOLS, rearrange=False)
     chat.add(QUESTION)
     chat.add_reply(encode(tok, 'Let me look.<tool_call>{"name": "get_weather", "arguments": {}}</tool_call>' + END))
     chat.add({"role": "tool", "content": "Sunny"})
-    assert chat.prompt_ids() == whole(chat, allow_dropped=True)
+    assert chat.prompt_ids() == whole(chat, allow_dropped=True, rearrange=False)
     chat.add(calling({}, content="Mine."))
     with pytest.raises(ChatTemplateError, match=r"messages\[3\].content"):
         chat.prompt_ids()

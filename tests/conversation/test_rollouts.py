@@ -97,6 +97,11 @@ def test_messages_of_tokens_after_rewriting_and_truncation(tok):
         (9, "Turn 4"),
         (10, "<think>\nHm.\n</think>\n\nIt is sunny" + END),
     ]
+    chat.add("x" * 200)
+    chat.add_reply(encode(tok, END))
+    system, (index, text), _ = texts_by_message(tok, chat.training_examples(return_message_indices=True)[-1])
+    assert (system, index, text.strip("x")) == ((0, "Rules"), 11, "")
+    assert 30 < len(text) < 80
 
 
 @both_modes
