@@ -30,7 +30,7 @@ def sources() -> dict[str, str]:
 
 
 def workloads() -> dict[str, list[Variables]]:
-    loads = {}
+    loads: dict[str, list[Variables]] = {}
     for file, count in _FILES.items():
         rows = read_rows(file)
         loads[file] = [{"tools": None} | _TOKENS | row for row in rows[:: len(rows) // count][:count]]
