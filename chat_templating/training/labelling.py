@@ -10,6 +10,7 @@ from chat_templating.encoding.batching import Row
 from chat_templating.errors import ChatTemplateError
 from chat_templating.messages import Json, Message
 from chat_templating.template import RenderOptions
+from chat_templating.template.fitting import Rearrangement
 from chat_templating.template.profile import Profile
 from chat_templating.template.profile.switches import THINKING_SWITCH
 from chat_templating.template.renderer import Renderer
@@ -17,7 +18,13 @@ from chat_templating.template.spans import Rendering
 from chat_templating.training import learnable
 from chat_templating.training.markup import MarkupReader, unlisted_tools
 from chat_templating.training.readers.examples import Example, numbered
-from chat_templating.training.splitting import Labelled, Splitter, ends_each_reply, moves_context
+from chat_templating.training.splitting import (
+    Labelled,
+    Splitter,
+    ends_each_reply,
+    moves_context,
+    split_for_a_later_answer,
+)
 from chat_templating.training.table import Outcome, TrainingRow
 
 if TYPE_CHECKING:
@@ -43,7 +50,7 @@ class Labeller:
         labelled = self._in_one_row(renderer, whole)
         if labelled is None or not labelled.learned:
             return None
-        _note(whole, outcome)
+        _note(renderer, whole, outcome)
         return (_encode(codec, labelled),)
 
     def rows(self, example: Example, outcome: Outcome) -> list[TrainingRow]:
@@ -112,7 +119,7 @@ class Labeller:
         """`extras` are the variables, the tools and the documents."""
         renderer = codec.renderer(self.options, *extras)
         whole = renderer.trace(messages)
-        _note(whole, outcome)
+        _note(renderer, whole, outcome)
         context_moves = len(messages) > 2 and moves_context(renderer, messages[0].role == "system", any(extras[1:]))
         if not self.per_turn and not context_moves and (labelled := self._in_one_row(renderer, whole)):
             rows = [labelled]
@@ -129,7 +136,7 @@ class Labeller:
 
     def _in_one_row(self, renderer: Renderer, whole: Rendering) -> Labelled | None:
         """The whole chat as one row, where a quick look shows that to be right."""
-        if whole.lost_reasoning:
+        if whole.lost_reasoning or split_for_a_later_answer(renderer, whole):
             return None
         learned = renderer.learned(whole, self.train_on)
         return Labelled(whole.text, learned) if ends_each_reply(renderer, whole.text, learned) else None
@@ -142,12 +149,16 @@ def _with_thinking_on(variables: Json, profile: Profile) -> Json:
     return variables if is_set else variables | {THINKING_SWITCH: True}
 
 
-def _note(whole: Rendering, outcome: Outcome) -> None:
+def _note(renderer: Renderer, whole: Rendering, outcome: Outcome) -> None:
     if whole.escaped:
         outcome.counted.add("rows_escaped")
-    if whole.rearranged:
+    if not whole.rearranged:
+        return
+    # These replies are learned whole, in a row that ends before the answer.
+    undone = {Rearrangement("text_split", reply.path) for reply in split_for_a_later_answer(renderer, whole)}
+    if kinds := {change.kind for change in whole.rearranged if change not in undone}:
         outcome.counted.add("rows_rearranged")
-        outcome.rearranged = {*outcome.rearranged, *(change.kind for change in whole.rearranged)}
+        outcome.rearranged = kinds.union(outcome.rearranged)
 
 
 def _encode(codec: ChatCodec, row: Labelled) -> Row:

@@ -52,11 +52,13 @@ class MarkupReader:
 
     def _with_reasoning(self, message: Message) -> Message:
         opening, closing = THINK
-        if message.reasoning:
-            message = replace(message, reasoning=message.reasoning.strip().removeprefix(opening).removesuffix(closing))
+        if message.reasoning and (own := message.reasoning.strip()).startswith(opening):
+            message = replace(message, reasoning=own.removeprefix(opening).removesuffix(closing).strip())
         text = _edge_text(message, 0)
         inside, opens = inline_reasoning(text, opening, closing), text.lstrip().startswith(opening)
-        if not (inside or opens) or not self._has_format(self.profile.reasoning is not None):
+        # Beside reasoning in a field of its own, a lone closing tag is only a stray.
+        is_block = opens or (inside and not message.reasoning)
+        if not is_block or not self._has_format(self.profile.reasoning is not None):
             return message
         path = _content_path(message)
         if closing not in text:

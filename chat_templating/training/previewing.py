@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from chat_templating.analysis import Inspection, inspect_row
+from chat_templating.analysis.inspection import Inspection, inspect_row
 from chat_templating.errors import ChatTemplateError
 from chat_templating.loading import load_tokenizer
 from chat_templating.training.encoder import RowEncoder

@@ -58,6 +58,15 @@ def _end_of_context(rendering: Rendering) -> int:
     )
 
 
+def split_for_a_later_answer(renderer: Renderer, rendering: Rendering) -> list[Message]:
+    """The replies whose text was set apart from their calls, although the template takes both until an answer comes."""
+    paths = {change.path for change in rendering.rearranged if change.kind == "text_split"}
+    if not paths or renderer.turn_order.splits_text_from_call(False, False):
+        return []
+    sources = rendering.chat.sources or ()
+    return [reply for reply in sources if reply.calls and reply.path in paths and not reply.reasoning]
+
+
 def ends_each_reply(renderer: Renderer, text: str, learned: list[Range]) -> bool:
     """A quick look that spares most chats the `Splitter`."""
     stops = tuple(renderer.turn_format.stops)
@@ -69,7 +78,12 @@ class _View:
 
     def __init__(self, renderer: Renderer, rendering: Rendering, train_on: str) -> None:
         self.rendering, self.text, self._train_on = rendering, rendering.text, train_on
-        self.lost = {message.index or 0: message for message in rendering.lost_reasoning}
+        self.lost_reasoning = {message.index or 0: message for message in rendering.lost_reasoning}
+        # The replies that are not written as they were generated.
+        self.lost = {
+            *self.lost_reasoning,
+            *(reply.index or 0 for reply in split_for_a_later_answer(renderer, rendering)),
+        }
         # Each reply that lost its reasoning gets another row, so that is no error here.
         self.learned = renderer.allowing_drops().learned(rendering, train_on)
         self.turns: dict[int, list[Turn]] = {}
@@ -138,8 +152,8 @@ class Splitter:
     def _row_ending_with(self, last: int, end: int, earlier: list[int]) -> tuple[Labelled, int]:
         """The row, and how many of the `earlier` replies it learns too."""
         final = self._view(self._renderer, end)
-        if last in final.lost:
-            self._drop_reasoning_of(final.lost[last])
+        if last in final.lost_reasoning:
+            self._drop_reasoning_of(final.lost_reasoning[last])
         has_its_context = last not in final.turns or self._has_its_context(final, last)
         # A reply can make the template strip the very reasoning that led to it. It then goes after its own prompt.
         base = final if has_its_context else self._view(self._prompter, last)
@@ -195,4 +209,4 @@ class Splitter:
         lost = view.lost_before(reply)
         if not lost:
             return True
-        return lost <= {message.index for message in self._prompter.trace(self._messages[:reply]).lost_reasoning}
+        return lost <= self._view(self._prompter, reply).lost

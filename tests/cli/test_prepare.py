@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from chat_templating.training import Summary, read_record
-from tests.support import SMOL, wrapped
+from tests.support import CORPUS, SMOL, needs_corpus, wrapped
 from tests.training.support import DATA, learned, numbered_chats, write_lines, written_rows
 
 CHATS = DATA / "chats.jsonl"
@@ -45,6 +45,29 @@ def test_a_bad_row_exits_with_2_unless_skipped(run_cli, tmp_path, out):
 
     status, stdout, _ = run_cli("prepare", SMOL, data, "-o", out, "--skip-bad")
     assert status == 0 and f"1 bad, listed in {tmp_path / 'out.bad.jsonl'}" in stdout
+
+
+def test_other_names_are_mapped_and_the_rest_is_listed(run_cli, tmp_path, out):
+    (tmp_path / "in.csv").write_text("Our data\nNr;Frage;Antwort;Quelle;Solution\n007;Wo?;Hier.;Forum;Dort.\n")
+    mapping = ["--column", "Frage=prompt", "--column", "Antwort=response", "--drop-column", "solution", "--keep", "Nr"]
+    status, stdout, _ = run_cli("prepare", SMOL, tmp_path / "*.csv", "-o", out, *mapping)
+    [row] = written_rows(out)
+    assert (status, learned(wrapped(), row["labels"]), row["Nr"]) == (0, ["Hier.<|im_end|>"], "007")
+    assert "passed over: quelle (1)\n" in stdout
+
+
+def test_a_preview_writes_nothing(run_cli, tmp_path, out):
+    status, stdout, _ = run_cli("prepare", SMOL, CHATS, "--preview", 1, "-o", out)
+    assert status == 0 and "chats.jsonl, line 1" in stdout and "Lisbon." in stdout and "line 2" not in stdout
+    assert not list(tmp_path.iterdir())
+    assert len(json.loads(run_cli("prepare", SMOL, CHATS, "--preview", 2, "--json")[1])["rows"]) == 2
+    assert "--output" in run_cli("prepare", SMOL, CHATS)[2]
+
+
+@needs_corpus
+def test_a_folder_without_a_vocabulary_is_refused(run_cli, out):
+    status, _, stderr = run_cli("prepare", CORPUS / "configs", "--subfolder", "qwen3", CHATS, "-o", out)
+    assert status == 2 and "no vocabulary" in stderr
 
 
 def test_a_missing_file_is_found_before_any_work(run_cli, tmp_path, out):

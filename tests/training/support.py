@@ -7,6 +7,7 @@ from itertools import groupby
 
 import pyarrow.parquet as pq
 
+from chat_templating.training import RowEncoder
 from chat_templating.training.readers.arrow_rows import rows_of
 from chat_templating.training.readers.batches import Cells
 from chat_templating.training.readers.csv_rows import decode_cells
@@ -15,6 +16,8 @@ from chat_templating.training.readers.sources import list_sources
 from tests.support import FIXTURES, corpus_template, wrapped
 
 DATA = FIXTURES / "training"
+_PARAMETERS = {"type": "object", "properties": {"port": {"type": "string", "description": "Its name."}}}
+TOOL = {"type": "function", "function": {"name": "tide", "description": "Tide times.", "parameters": _PARAMETERS}}
 # Corpus templates that have no tokenizer of their own, with the control tokens that theirs has.
 _CONTROL_TOKENS = {
     "qwen3_6": "",
@@ -45,6 +48,15 @@ def assistant(text, **fields):
     return {"role": "assistant", "content": text, **fields}
 
 
+def calling(port, text="", **fields):
+    call = {"type": "function", "function": {"name": "tide", "arguments": {"port": port}}}
+    return assistant(text, tool_calls=[call], **fields)
+
+
+def result(text):
+    return {"role": "tool", "content": text}
+
+
 def numbered_chats(count):
     return [{"messages": [user(f"Say {number}."), assistant(str(number))]} for number in range(count)]
 
@@ -62,6 +74,11 @@ def written_rows(path):
 def learned(tok, labels):
     """The text of each run of learned tokens."""
     return [tok.decode(list(run)) for is_learned, run in groupby(labels, lambda label: label != -100) if is_learned]
+
+
+def learned_in(tok, row, **options):
+    """The learned runs of each training row that one row of data gives."""
+    return [learned(tok, labels) for labels in RowEncoder(tok, **options)([row])["labels"]]
 
 
 def read(path, encoding=None, **selection):

@@ -8,16 +8,19 @@ from hypothesis import strategies as st
 
 from chat_templating.errors import ChatTemplateError
 from chat_templating.training import RowEncoder
-from tests.support import CORPUS_TOKENIZERS, bench_rows, needs_corpus, reference, wrapped
-from tests.training.support import assistant, learned, numbered_chats, user
+from tests.support import CORPUS_TOKENIZERS, bench_rows, corpus_template, needs_corpus, reference, wrapped
+from tests.training.support import assistant, learned, learned_in, numbered_chats, user
 
 TWO_TURNS = [user("One?"), assistant("Un."), user("Two?"), assistant("Deux.")]
 IMAGE = {"type": "image_url", "image_url": {"url": "cat.png"}}
 
 
-def learned_texts(row, tok=None, **options):
-    tok = tok or wrapped()
-    return [learned(tok, labels) for labels in RowEncoder(tok, **options)([row])["labels"]]
+def text(words, **fields):
+    return {"type": "text", "text": words, **fields}
+
+
+def learned_texts(row, **options):
+    return learned_in(wrapped(), row, **options)
 
 
 @given(st.lists(st.text("abé 中\n.🙂", min_size=1), min_size=2, max_size=2))
@@ -46,6 +49,12 @@ def test_every_shape_gives_the_ids_of_transformers(texts):
         ([*TWO_TURNS[:3], assistant("No.", loss=False)], {"per_turn": True}, [["Un.<|im_end|>"]]),
         ({"prompt": TWO_TURNS[:3], "completion": TWO_TURNS[3:]}, {}, [["Deux.<|im_end|>"]]),
         ({"messages": TWO_TURNS, "label": False}, {}, []),
+        ([user("One?"), assistant("No.", loss_weight=0.0), *TWO_TURNS[2:]], {}, [["Deux.<|im_end|>"]]),
+        ([user("One?"), assistant("No.", train=False), *TWO_TURNS[2:]], {}, [["Deux.<|im_end|>"]]),
+        ([user("One?"), assistant([text("No.", weight=0), text(" Un.")])], {}, [[" Un.<|im_end|>"]]),
+        ([user("One?"), assistant("Un."), assistant("Deux.")], {}, [["Un.<|im_end|>", "Deux.<|im_end|>"]]),
+        (TWO_TURNS, {"max_length": 40, "too_long": "drop"}, []),
+        (TWO_TURNS, {"max_length": 40, "too_long": "drop", "per_turn": True}, [["Un.<|im_end|>"]]),
     ],
 )
 def test_what_is_learned(row, options, expected):
@@ -107,6 +116,11 @@ def test_a_rows_variables_win_over_the_shared_ones():
         ({"prompt": "<image> What?", "completion": "A cat.", "images": ["cat.png"]}, {}, "has `images`"),
         ({"messages": TWO_TURNS, "tools": [{"name": "clock", "parameters": {}}]}, {}, "tools"),
         ({"prompt": "Q", "chosen": "A", "rejected": "B"}, {"per_turn": True}, "cannot be split"),
+        ([user("Hi"), assistant(None)], {}, r"messages\[1\] is a reply whose content is null"),
+        ([user("Hi"), assistant("Half.", weight=0.5)], {}, r"messages\[1\] has the weight 0.5"),
+        ([{"role": "prompter", "content": "Hi"}, assistant("A")], {}, "--role prompter=user"),
+        (TWO_TURNS, {"max_length": 40, "too_long": "error"}, r"has 5\d tokens"),
+        ({"prompt": "Q", "chosen": "la " * 40, "rejected": "la " * 50}, {"max_length": 40}, "are equal"),
     ],
 )
 def test_bad_rows(row, options, cause):
@@ -119,9 +133,19 @@ def test_dropping_can_be_allowed():
     assert learned_texts(row, allow_dropped=True) == [["A cat.<|im_end|>"]]
 
 
-@pytest.mark.parametrize("options", [{"max_length": 0}, {"train_on": "user"}, {"per_turn": True, "train_on": "all"}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"max_length": 0},
+        {"too_long": "drop"},
+        {"too_long": "trim"},
+        {"keep": ["labels"]},
+        {"train_on": "user"},
+        {"per_turn": True, "train_on": "all"},
+    ],
+)
 def test_bad_options(options):
-    with pytest.raises(ChatTemplateError, match=r"maximum length|train_on"):
+    with pytest.raises(ChatTemplateError, match=r"maximum length|train_on|--too-long|cannot be kept"):
         RowEncoder(wrapped(), **options)
 
 
@@ -131,6 +155,28 @@ def test_under_datasets_map(processes):
     dataset, encoder = Dataset.from_list(rows), RowEncoder(reference())
     mapped = dataset.map(encoder, batched=True, batch_size=2, remove_columns=dataset.column_names, num_proc=processes)
     assert mapped.to_dict() == encoder(rows)
+
+
+def test_kept_columns_follow_each_row_under_map():
+    dataset = Dataset.from_list([{"id": "a", "messages": TWO_TURNS}, {"id": "b", "messages": TWO_TURNS[:2]}])
+    encoder = RowEncoder(wrapped(), per_turn=True, keep=["id"])
+    assert list(dataset.map(encoder, batched=True, remove_columns=dataset.column_names)["id"]) == ["a", "a", "b"]
+
+
+@needs_corpus
+def test_dropped_media_leave_no_placeholder():
+    tok = copy.deepcopy(wrapped())
+    tok.chat_template = corpus_template("qwen2_5_vl")
+    [ids] = RowEncoder(tok, allow_dropped=True)([[user([IMAGE, text("What?")]), assistant("A cat.")]])["input_ids"]
+    assert "user\nWhat?<|im_end|>" in tok.decode(ids)
+
+
+@needs_corpus
+def test_rearranging_can_be_switched_off():
+    chat = [user("Hi."), *TWO_TURNS]
+    assert RowEncoder(wrapped("mistral")).encode_row(chat).rearranged == {"users_joined"}
+    with pytest.raises(ChatTemplateError, match="alternate"):
+        RowEncoder(wrapped("mistral"), rearrange=False)([chat])
 
 
 def test_map_without_batched_says_so():

@@ -38,24 +38,28 @@ def parsed(tok, sequence, tools):
         yield tok.parse_response(sequence.ids[start:end], prefix=sequence.ids[:start], tools=tools)
 
 
-def words(texts):
-    return " ".join(" ".join(texts).split())
+def words(text):
+    return " ".join(text.split())
 
 
 def arguments_of(value):
     return json.loads(value) if isinstance(value, str) else value
 
 
+def text_of(message):
+    content = message.content or ""
+    return content if isinstance(content, str) else "".join(part.text for part in content)
+
+
 def check(messages, replies, text_was_split):
     wanted = [message for message in messages if message.role == "assistant" and message.weight]
-    texts = [
-        message.content if isinstance(message.content, str) else "".join(part.text for part in message.content)
-        for message in wanted
-        if message.content and not (text_was_split and message.calls)
-    ]
-    said = [reply["content"] for reply in replies if not (text_was_split and reply.get("tool_calls"))]
-    assert words(said) == words(texts)
-    assert words(reply.get("reasoning_content", "") for reply in replies) == words(m.reasoning or "" for m in wanted)
+    answers = [(reply.get("reasoning_content", ""), reply["content"]) for reply in replies if "tool_calls" not in reply]
+    expected = [(message.reasoning or "", text_of(message)) for message in wanted if not message.calls]
+    assert [(words(thought), words(text)) for thought, text in answers] == [tuple(map(words, two)) for two in expected]
+    # Some formats write the text beside a call as reasoning. Others have no place for it, which the summary says.
+    beside = [reply.get("reasoning_content", "") + " " + reply["content"] for reply in replies if "tool_calls" in reply]
+    expected = [f"{m.reasoning or ''} {'' if text_was_split else text_of(m)}" for m in wanted if m.calls]
+    assert words(" ".join(beside)) == words(" ".join(expected))
     calls = [call["function"] for reply in replies for call in reply.get("tool_calls", ())]
     expected = [(call.name, arguments_of(call.arguments)) for message in wanted for call in message.calls]
     assert [(call["name"], call["arguments"]) for call in calls] == expected

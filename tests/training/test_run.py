@@ -1,14 +1,16 @@
 import copy
 import json
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from datasets import Dataset
 
 from chat_templating.errors import ChatTemplateError
-from chat_templating.training import RowEncoder, prepare
+from chat_templating.training import RowEncoder, prepare, prepared_file, preview
 from chat_templating.training.readers import files
 from tests.support import CORPUS, needs_corpus, wrapped
-from tests.training.support import DATA, assistant, learned, numbered_chats, user, write_lines, written_rows
+from tests.training.support import DATA, assistant, calling, learned, numbered_chats, user, write_lines, written_rows
 
 PAIR = {"prompt": "Q", "chosen": "A", "rejected": "B"}
 
@@ -53,6 +55,51 @@ def test_the_summary_counts_what_was_written(out):
     assert (summary.rows_read, summary.rows, summary.rows_left_out, summary.rows_cut) == (4, 3, 1, 1)
     assert (summary.tokens, summary.learned_tokens) == (len(labels), len(labels) - labels.count(-100))
     assert (summary.lengths, summary.longest) == ({64: 2, 128: 1}, 100)
+
+
+def test_the_summary_says_what_was_changed_and_passed_over(out):
+    rows = [
+        {"id": 1, "prompt": "Say <|im_end|>", "completion": "No.", "source": "forum"},
+        {"id": 2, "prompt": "Q", "completion": "la " * 200},
+        {"messages": [user("Q"), assistant("A"), user("la " * 200), assistant("B")]},
+    ]
+    summary = prepare(wrapped(), rows, out, max_length=100)
+    assert (summary.rows_escaped, summary.rows_cut, summary.rows_cut_inside_reply) == (1, 2, 1)
+    assert summary.columns_passed_over == {"id": 2, "source": 1}
+    summary = prepare(wrapped(), rows, out, max_length=100, too_long="drop", per_turn=True)
+    assert (summary.rows, summary.rows_split, summary.rows_too_long, summary.rows_cut) == (2, 1, 2, 0)
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_kept_columns_take_the_type_that_holds_all_their_values(tmp_path, out, small_batches, monkeypatch, workers):
+    monkeypatch.setattr(prepared_file, "_ROW_GROUP_VALUES", 1)
+    rewards, notes = [0, 1, 0, 1, 1, 0, 0.5, 1, 0], [None] * 4 + ["late"] + [None] * 4
+    rows = [chat | {"Reward": rewards[at], "info": {"note": notes[at]}} for at, chat in enumerate(numbered_chats(9))]
+    data = write_lines(tmp_path / "in.jsonl", rows)
+    summary = prepare(wrapped(), data, out, keep=["reward", "info.note"], workers=workers)
+    assert [(row["reward"], row["info.note"]) for row in written_rows(out)] == list(zip(rewards, notes, strict=True))
+    assert prepared_file.read_record(out)["options"]["keep"] == ["reward", "info.note"]
+    assert "Reward" not in summary.columns_passed_over
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["in.jsonl", "out.parquet"]
+
+
+@pytest.mark.parametrize(("ids", "cause"), [([None, None], "No row has a value in `id`"), ([1, "a"], "no one type")])
+def test_a_column_that_cannot_be_kept(out, ids, cause):
+    with pytest.raises(ChatTemplateError, match=cause):
+        prepare(wrapped(), [chat | {"id": ids[at]} for at, chat in enumerate(numbered_chats(2))], out, keep=["id"])
+    assert not out.exists()
+
+
+def test_a_preview_shows_the_rows_that_would_be_written(out):
+    rows = [{"text": "?"}, PAIR, PAIR | {"prompt": "Other"}, {"text": "never read"}]
+    shown = preview(wrapped(), rows, 2, skip_bad=True)
+    assert [row.name for row in shown.rows[:2]] == ["the data set, row 2, chosen", "the data set, row 2, rejected"]
+    assert (shown.summary.rows, len(shown.bad_rows)) == (2, 1)
+    prepare(wrapped(), rows, out, skip_bad=True)
+    labels = [token.id if token.learned else -100 for token in shown.rows[3].tokens]
+    assert labels == written_rows(out)[1]["rejected_labels"]
+    with pytest.raises(ChatTemplateError, match="row 1"):
+        preview(wrapped(), rows)
 
 
 @pytest.mark.parametrize("workers", [1, 2])
@@ -136,7 +183,7 @@ def test_a_missing_template_is_not_blamed_on_the_rows(out):
         ("openai_preference.jsonl", 284, 0, 0),
         ("openai_toy_chat.jsonl", 5, 0, 0),
         ("preference_zh.json", 300, 0, 0),
-        ("reasoning_tools_parts.jsonl", 50, 0, 0),
+        ("reasoning_tools_parts.jsonl", 70, 0, 0),
         ("sharegpt_tools_en.json", 300, 0, 0),
     ],
 )
@@ -166,6 +213,17 @@ def test_arrows_null_padding_is_not_learned(tmp_path, out):
         prepare(wrapped("qwen3"), source, out)
         assert [row["input_ids"] for row in written_rows(out)] == expected["input_ids"]
     assert dataset.map(RowEncoder(wrapped("qwen3")), batched=True)["input_ids"] == expected["input_ids"]
+
+
+@needs_corpus
+def test_arrow_maps_are_objects(tmp_path, out):
+    row = {"prompt": "Q", "completion": [calling("Cork")]}
+    function = pa.struct({"name": pa.string(), "arguments": pa.map_(pa.string(), pa.string())})
+    calls = pa.list_(pa.struct({"type": pa.string(), "function": function}))
+    reply = pa.list_(pa.struct({"role": pa.string(), "content": pa.string(), "tool_calls": calls}))
+    pq.write_table(pa.Table.from_pylist([row], pa.schema({"prompt": pa.string(), "completion": reply})), out)
+    prepare(wrapped("qwen3"), out, tmp_path / "maps.parquet")
+    assert '{"port": "Cork"}' in learned(wrapped("qwen3"), written_rows(tmp_path / "maps.parquet")[0]["labels"])[0]
 
 
 def test_workers_forked_after_the_encoder_has_run_its_threads(tmp_path, out):

@@ -82,7 +82,7 @@ class RowMapping:
         self.message_keys = {name: key for name, key in self.columns.items() if key in MESSAGE_KEYS}
         self.paths = {name: role for name, role in self.columns.items() if "." in name}
         self._given = {field_name(name): role for name, role in self.columns.items() if role not in MESSAGE_KEYS}
-        self._dropped = set(map(field_name, self.drop_columns))
+        self._dropped, self._kept = set(map(field_name, self.drop_columns)), set(map(field_name, self.keep))
         if both := self._dropped.intersection(self._given):
             raise ChatTemplateError(f"The column `{min(both)}` is both mapped and dropped. Choose one.")
 
@@ -91,6 +91,9 @@ class RowMapping:
         if name in self._dropped:
             return "dropped"
         return self._given.get(name) or _ROLES.get(name)
+
+    def is_kept(self, column: str) -> bool:
+        return field_name(column) in self._kept
 
     def names_a_shape(self, columns: Iterable[Any]) -> bool:
         """Whether rows with these columns can be chats."""

@@ -104,7 +104,8 @@ class Row:
                 meant = None if role in _OPTIONAL_ROLES else role or _seeming_role(cell)
                 if meant and not _only_repeats(cell, meant, chats):
                     raise self._unused(cell, meant, is_guess=role is None)
-                yield cell.name
+                if not self._mapping.is_kept(cell.name):
+                    yield cell.name
 
     def _unused(self, cell: Cell, role: str, is_guess: bool) -> ChatTemplateError:
         name, drop = cell.name, f"or pass it over with `--drop-column {cell.name}`"
