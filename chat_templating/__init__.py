@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from chat_templating.tokenizer import AutoChatTokenizer, ChatTemplateMixin, wrap
     from chat_templating.training import prepare
 
+__version__ = "0.2.0"
+
 # Names load on first use, because importing transformers takes seconds and rendering text does not need it.
 _HOMES = {
     "AutoChatTokenizer": "tokenizer",

@@ -69,6 +69,11 @@ class ChatTemplateMixin(_Base):
         super().__init_subclass__(**options)
         if PreTrainedTokenizerBase in cls.__mro__[: cls.__mro__.index(ChatTemplateMixin)]:
             raise ChatTemplateError(f"{cls.__name__} must list ChatTemplateMixin before its tokenizer class.")
+        if storage.is_mistral_common(cls):
+            raise ChatTemplateError(
+                f"{cls.__name__} derives from MistralCommonBackend, which has no chat template. "
+                "Derive from TokenizersBackend instead."
+            )
 
     def apply_chat_template(
         self,
@@ -194,6 +199,7 @@ class ChatTemplateMixin(_Base):
         """transformers' method. Without a `response_template`, the reply's format is derived from the chat template."""
         from chat_templating.replies import parse_response
 
+        storage.drop_stale_response_template(self)
         return parse_response(
             self, getattr(super(), "parse_response", None), response, schema, prefix=prefix, tools=tools
         )
@@ -202,29 +208,41 @@ class ChatTemplateMixin(_Base):
         """A parser for the reply to `prompt`, whose `feed(ids or text)` and `finish()` give OpenAI's deltas."""
         from chat_templating.replies import stream_reply
 
+        storage.drop_stale_response_template(self)
         return stream_reply(self, prompt, tools, stop)
 
     def get_response_parser(self, *args: Any, **options: Any) -> Any:
         """transformers' method. Without a `response_template`, the reply's format is derived from the chat template."""
         from chat_templating.replies import response_parser
 
+        storage.drop_stale_response_template(self)
         return response_parser(self, getattr(super(), "get_response_parser", None), *args, **options)
 
     def load_chat_template(self, source: str | os.PathLike[str], **options: Any) -> Any:
         """Take the template of a file, a built-in format, a folder, a GGUF file or a Hub repo."""
         return storage.load_chat_template(self, source, **options)
 
-    def save_chat_template(self, folder: str | os.PathLike[str], **options: Any) -> Any:
-        """Write the template to a tokenizer's folder, and change nothing else there."""
-        return storage.save_chat_template(self, folder, **options)
+    def save_chat_template(
+        self, folder: str | os.PathLike[str], *, response_template: bool = False, **options: Any
+    ) -> Any:
+        """Write the template to a tokenizer's folder, and change nothing else there.
 
-    def push_chat_template(self, repo_id: str, create_pr: bool = False, **options: Any) -> Any:
-        """Make one commit on the Hub that holds only the template."""
-        return storage.push_chat_template(self, repo_id, create_pr=create_pr, **options)
+        With `response_template`, also store the derived format of replies, which servers and trainers read.
+        """
+        return storage.save_chat_template(self, folder, response_template=_exported(self, response_template), **options)
+
+    def push_chat_template(
+        self, repo_id: str, create_pr: bool = False, *, response_template: bool = False, **options: Any
+    ) -> Any:
+        """Make one commit on the Hub that holds only the template, and with `response_template` the replies' format."""
+        exported = _exported(self, response_template)
+        return storage.push_chat_template(self, repo_id, create_pr=create_pr, response_template=exported, **options)
 
     def use_format(self, name: str, model: Any = None) -> Any:
         """Set a built-in format, add its tokens, and fit `model` to them."""
-        return formats.use_format(self, name, model)
+        result = formats.use_format(self, name, model)
+        storage.drop_stale_response_template(self)
+        return result
 
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: Any, *inputs: Any, **options: Any) -> Any:
@@ -240,6 +258,7 @@ class ChatTemplateMixin(_Base):
 
     def save_pretrained(self, *args: Any, **options: Any) -> Any:
         """Save under the base class's name where that is all there is to it, so that plain transformers loads it."""
+        storage.drop_stale_response_template(self)
         base = _base_class(type(self))
         own = {
             name for cls in type(self).__mro__ if _is_ours(cls) and cls is not ChatTemplateMixin for name in vars(cls)
@@ -317,7 +336,7 @@ def wrap(
             f"wrap takes a transformers tokenizer, not a {type(tokenizer).__name__}. "
             "For a name or a folder, use AutoChatTokenizer.from_pretrained."
         )
-    wrapped = _add_mixin(copy.deepcopy(tokenizer))
+    wrapped = _add_mixin(copy.deepcopy(storage.with_jinja_backend(tokenizer)))
     settings = {"allow_dropped": allow_dropped, "sanitize_control_tokens": sanitize_control_tokens}
     configure(wrapped, settings | {"rearrange": rearrange, "locked": locked})
     # transformers keeps a file's byte-order mark, which would open every prompt.
@@ -329,7 +348,7 @@ def wrap(
 def _load(load: Callable[..., Any], name_or_path: Any, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
     settings = {name: options.pop(name, None) for name in SETTINGS}
     try:
-        tokenizer = load(storage.loadable(name_or_path), *inputs, **options)
+        tokenizer = storage.load_with(load, name_or_path, *inputs, **options)
     except Exception as error:  # For a damaged file, `tokenizers` raises the bare class.
         raise LoadError(f"No tokenizer could be loaded from {str(name_or_path)!r}: {error}") from error
     # A checkpoint's own files cannot switch the protection off.
@@ -338,6 +357,14 @@ def _load(load: Callable[..., Any], name_or_path: Any, inputs: tuple[Any, ...], 
     storage.after_load(tokenizer, name_or_path, **options)
     read_checkpoint_stops(tokenizer, options)
     return tokenizer
+
+
+def _exported(tokenizer: Any, is_wanted: bool) -> dict[str, Any] | None:
+    if not is_wanted:
+        return None
+    from chat_templating.replies import export_response_template
+
+    return export_response_template(tokenizer)
 
 
 def _add_mixin(tokenizer: Any) -> Any:

@@ -1,10 +1,18 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support import NO_CORPUS
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_terminal_summary(terminalreporter):
+    left_out = sum(NO_CORPUS in str(report.longrepr) for report in terminalreporter.stats.get("skipped", ()))
+    if left_out:
+        terminalreporter.write_line(f"{left_out} cases were left out, because {NO_CORPUS}.")
 
 
 @pytest.fixture

@@ -12,10 +12,12 @@ from chat_templating import ChatTemplateError
 from chat_templating.errors import DroppedInputError
 from tests import chats
 from tests.support import (
+    CORPUS_SIZES,
     CORPUS_TOKENIZERS,
     SHARED,
     SMOL,
     bench_rows,
+    built,
     corpus_template,
     corpus_templates,
     needs_corpus,
@@ -49,11 +51,13 @@ def learned_runs(tokenizer, encoded):
 
 
 def test_the_corpus_is_there():
-    assert len(TEMPLATES) > 50
+    assert len(TEMPLATES) >= CORPUS_SIZES["templates"]
 
 
-def test_known_faults():
-    done = subprocess.run([sys.executable, SHARED / "cases" / "run_cases.py"], capture_output=True, text=True)
+@pytest.mark.parametrize("file", ["cases.json", "requests.json", "replies.json", "rows.json"])
+def test_known_faults(file):
+    command = [sys.executable, SHARED / "cases" / "run_cases.py", SHARED / "cases" / file]
+    done = subprocess.run(command, capture_output=True, text=True)
     assert done.stdout.endswith(" 0 failed\n"), done.stdout + done.stderr
 
 
@@ -81,15 +85,15 @@ def test_all_input_arrives_or_the_error_says_what_does_not(template):
         before = copy.deepcopy(chat)
         for options in ({"tokenize": False}, {"return_labels": True}):
             try:
-                result = apply(wrapped(), chat, corpus_template(template), **options)
+                result = apply(built(), chat, corpus_template(template), **options)
             except DroppedInputError as error:
                 assert any(word in str(error) for word in ("messages[", "tools[", "documents[")), shape
-                text = apply(wrapped(), chat, corpus_template(template), tokenize=False, allow_dropped=True)
+                text = apply(built(), chat, corpus_template(template), tokenize=False, allow_dropped=True)
                 assert not chats.is_whole(text, chat), (shape, error)
             except ChatTemplateError as error:
                 assert "messages[" in str(error), shape
             else:
-                text = result if isinstance(result, str) else wrapped().decode(result["input_ids"])
+                text = result if isinstance(result, str) else built().decode(result["input_ids"])
                 assert chats.is_whole(text, chat), (shape, text)
                 assert not any(junk in text for junk in ("'text':", '"type": "text"', '\\"port', "{'high'")), shape
         assert chat == before
@@ -104,10 +108,12 @@ def test_real_chats_that_transformers_renders_whole(name):
             said += [row["messages"][-1].get("reasoning_content", "").strip()]
             said += [call["function"]["name"] for m in row["messages"] for call in m.get("tool_calls", ())]
             said += [tool["function"]["name"] for tool in row.get("tools", ())]
-            if text and all(piece in text or json.dumps(piece, ensure_ascii=False)[1:-1] in text for piece in said):
+            # A result that is JSON must stand as it is.
+            quoted = [json.dumps(piece, ensure_ascii=False)[1:-1] if piece[:1] not in "{[" else piece for piece in said]
+            if text and all(piece in text or other in text for piece, other in zip(said, quoted, strict=True)):
                 expected = reference(name).encode(text, add_special_tokens=False)
                 assert apply(wrapped(name), row, None)["input_ids"] == expected
-                assert apply(wrapped(name), row, None, return_labels=True)["input_ids"] == expected
+                assert apply(wrapped(name), row, None, return_labels=True, train_on="last")["input_ids"] == expected
 
 
 @pytest.mark.parametrize("name", ["qwen3", "mistral"])
@@ -116,7 +122,8 @@ def test_replies_are_learned_and_nothing_else(template, name):
     checked = 0
     for shape, chat in (chats.STANDARD | chats.UNUSUAL).items():
         try:
-            encoded = apply(wrapped(name), chat, corpus_template(template), return_assistant_tokens_mask=True)
+            options = {"return_assistant_tokens_mask": True, "rearrange": shape != "text beside a call"}
+            encoded = apply(wrapped(name), chat, corpus_template(template), **options)
         except ChatTemplateError:
             continue
         assert encoded["input_ids"] == apply(wrapped(name), chat, corpus_template(template))["input_ids"]

@@ -19,7 +19,7 @@ from chat_templating import AutoChatTokenizer, ChatTemplateError, ChatTemplateMi
 from chat_templating.encoding import codec_for
 from chat_templating.template.options import ARGUMENTS
 from tests.chats import AGAIN, ASK, DOCUMENT, FINAL, REPLY, TIDE, user
-from tests.support import SMOL, model, needs_corpus, reference, tokenizer_source, wrapped
+from tests.support import BUILT, built, built_reference, model, needs_corpus, reference, tokenizer_source, wrapped
 from tests.template.sources import PLAIN, WITH_TOOLS
 
 BATCH = [[ASK, REPLY], [ASK, REPLY, AGAIN, FINAL]]
@@ -84,7 +84,7 @@ def test_the_result_answers_what_transformers_does():
 
 
 def test_prompts_pad_left_and_eos_pads_where_nothing_else_does():
-    tokenizer = wrap(reference())
+    tokenizer = wrap(built_reference())
     tokenizer.pad_token = None
     batch = tokenizer.apply_chat_template([[user("a")], [ASK]], add_generation_prompt=True, padding=True)
     assert (batch["input_ids"][0][0], batch["attention_mask"][0][0]) == (tokenizer.eos_token_id, 0)
@@ -96,7 +96,7 @@ def test_prompts_pad_left_and_eos_pads_where_nothing_else_does():
 
 
 def test_named_templates():
-    tokenizer = wrap(reference())
+    tokenizer = wrap(built_reference())
     tokenizer.chat_template = {"default": "D" + PLAIN, "tool_use": "T" + WITH_TOOLS}
     choices = ({}, {"tools": []}, {"tools": [TIDE]}, {"chat_template": "tool_use"})
     assert [tokenizer.apply_chat_template([ASK], tokenize=False, **choice)[0] for choice in choices] == list("DDTT")
@@ -105,51 +105,49 @@ def test_named_templates():
 def test_a_path_is_never_opened_as_a_template(tmp_path):
     (tmp_path / "a.jinja").write_text(PLAIN)
     with pytest.raises(ChatTemplateError, match="neither Jinja source nor the name"):
-        wrapped().apply_chat_template([ASK], chat_template=str(tmp_path / "a.jinja"))
+        built().apply_chat_template([ASK], chat_template=str(tmp_path / "a.jinja"))
 
 
 def test_now_and_template_kwargs():
     source = PLAIN + "{{ strftime_now('%Y') }}{{ a }}{{ b }}"
     options = {"now": datetime(1999, 1, 1), "chat_template_kwargs": {"a": 1, "b": 2}, "b": 3}
-    assert wrapped().apply_chat_template([ASK], chat_template=source, tokenize=False, **options).endswith("199913")
+    assert built().apply_chat_template([ASK], chat_template=source, tokenize=False, **options).endswith("199913")
 
 
 def test_allow_dropped_as_a_default():
     for tokenizer in (
-        wrap(reference(), allow_dropped=True),
-        AutoChatTokenizer.from_pretrained(SMOL, allow_dropped=True),
+        wrap(built_reference(), allow_dropped=True),
+        AutoChatTokenizer.from_pretrained(tokenizer_source(BUILT), allow_dropped=True),
     ):
-        assert tokenizer.apply_chat_template([ASK], [TIDE]) == reference().apply_chat_template([ASK])
+        assert tokenizer.apply_chat_template([ASK], [TIDE]) == built_reference().apply_chat_template([ASK])
         with pytest.raises(ChatTemplateError, match=r"In conversation\[0\].*\n  tools"):
             tokenizer.apply_chat_template([[ASK]], [TIDE], allow_dropped=False)
 
 
 def test_errors_are_value_and_template_errors_and_pickle():
     with pytest.raises(jinja2.TemplateError) as error:
-        wrapped().apply_chat_template([])
+        built().apply_chat_template([])
     assert isinstance(error.value, ValueError)
     assert str(pickle.loads(pickle.dumps(error.value))) == str(error.value)
 
 
 def test_wrap_copies_and_keeps_the_class():
-    tokenizer = wrap(reference())
-    assert isinstance(tokenizer, type(reference())) and isinstance(tokenizer, ChatTemplateMixin)
-    assert type(tokenizer).__name__ == type(reference()).__name__
-    assert not isinstance(reference(), ChatTemplateMixin)
+    tokenizer = wrap(built_reference())
+    assert isinstance(tokenizer, type(built_reference())) and isinstance(tokenizer, ChatTemplateMixin)
+    assert type(tokenizer).__name__ == type(built_reference()).__name__
+    assert not isinstance(built_reference(), ChatTemplateMixin)
     assert type(wrap(tokenizer)) is type(copy.deepcopy(tokenizer)) is type(tokenizer)
 
 
 def test_it_unpickles_in_a_new_process():
-    wrapped().apply_chat_template([ASK])
+    built().apply_chat_template([ASK])
     script = f"import pickle, sys; print(pickle.load(sys.stdin.buffer).apply_chat_template([{ASK}])['input_ids'])"
-    done = subprocess.run(
-        [sys.executable, "-c", script], input=pickle.dumps(wrapped()), capture_output=True, check=True
-    )
-    assert json.loads(done.stdout) == reference().apply_chat_template([ASK])["input_ids"]
+    done = subprocess.run([sys.executable, "-c", script], input=pickle.dumps(built()), capture_output=True, check=True)
+    assert json.loads(done.stdout) == built_reference().apply_chat_template([ASK])["input_ids"]
 
 
 def test_caches_do_not_keep_it_alive():
-    tokenizer = wrap(reference())
+    tokenizer = wrap(built_reference())
     tokenizer.apply_chat_template([ASK])
     alive = weakref.ref(tokenizer)
     del tokenizer
@@ -158,7 +156,7 @@ def test_caches_do_not_keep_it_alive():
 
 
 def test_changes_are_noticed():
-    ours, theirs = wrap(reference()), copy.deepcopy(reference())
+    ours, theirs = wrap(built_reference()), copy.deepcopy(built_reference())
     changes = [
         lambda t: t.add_tokens(["knot."]),
         lambda t: t.add_tokens(["ame"]),
@@ -176,11 +174,11 @@ def test_changes_are_noticed():
 
 
 def test_threads_with_different_settings():
-    tokenizer = wrap(reference())
+    tokenizer = wrap(built_reference())
     settings = [
         {"padding": "max_length", "max_length": 20 + 9 * index, "truncation": index % 2 == 0} for index in range(8)
     ]
-    expected = [dict(reference().apply_chat_template(BATCH, **setting)) for setting in settings]
+    expected = [dict(built_reference().apply_chat_template(BATCH, **setting)) for setting in settings]
 
     def agrees(index):
         tokenizer("some text", **settings[index])
@@ -194,7 +192,7 @@ def test_datasets_map_in_two_processes():
     from datasets import Dataset
     from datasets.fingerprint import Hasher
 
-    tokenizer = wrap(reference())
+    tokenizer = wrap(built_reference())
     fingerprint = Hasher.hash(tokenizer)
     # Enough calls that the fast encoder is being built when the workers fork.
     for _ in range(5):
@@ -202,7 +200,7 @@ def test_datasets_map_in_two_processes():
     assert Hasher.hash(tokenizer) == fingerprint
     chats = [[user(f"Question {index}")] for index in range(60)]
     mapped = Dataset.from_dict({"chat": chats}).map(lambda row: tokenizer.apply_chat_template(row["chat"]), num_proc=2)
-    assert list(mapped["input_ids"]) == reference().apply_chat_template(chats)["input_ids"]
+    assert list(mapped["input_ids"]) == built_reference().apply_chat_template(chats)["input_ids"]
 
 
 def test_generate_and_pipeline():
@@ -244,22 +242,22 @@ def test_a_class_default_warns_once_and_is_saved(tmp_path, recwarn):
     tokenizer.save_pretrained(tmp_path)
     loaded = AutoTokenizer.from_pretrained(tmp_path)
     assert (type(loaded), loaded.chat_template) == (GPT2Tokenizer, PLAIN)
-    assert OwnTokenizer.from_pretrained(SMOL).get_chat_template() == reference().chat_template
+    assert OwnTokenizer.from_pretrained(tokenizer_source(BUILT)).get_chat_template() == built_reference().chat_template
 
 
 def test_save_writes_both_copies(tmp_path):
-    wrapped().save_pretrained(tmp_path)
+    built().save_pretrained(tmp_path)
     config = json.loads((tmp_path / "tokenizer_config.json").read_text())
-    assert config["chat_template"] == (tmp_path / "chat_template.jinja").read_text() == reference().chat_template
-    assert config["tokenizer_class"] == type(reference()).__name__
-    assert AutoTokenizer.from_pretrained(tmp_path).apply_chat_template(BATCH) == wrapped().apply_chat_template(BATCH)
+    assert config["chat_template"] == (tmp_path / "chat_template.jinja").read_text() == built_reference().chat_template
+    assert config["tokenizer_class"] == type(built_reference()).__name__
+    assert AutoTokenizer.from_pretrained(tmp_path).apply_chat_template(BATCH) == built().apply_chat_template(BATCH)
 
 
 def test_save_to_the_config_alone(tmp_path):
-    wrapped().save_pretrained(tmp_path)
-    wrapped().save_pretrained(tmp_path, save_jinja_files=False)
+    built().save_pretrained(tmp_path)
+    built().save_pretrained(tmp_path, save_jinja_files=False)
     assert not (tmp_path / "chat_template.jinja").exists()
-    assert AutoTokenizer.from_pretrained(tmp_path).chat_template == reference().chat_template
+    assert AutoTokenizer.from_pretrained(tmp_path).chat_template == built_reference().chat_template
 
 
 def test_a_folder_with_no_tokenizer(tmp_path):
@@ -279,7 +277,7 @@ class ShoutingTokenizer(GPT2Tokenizer):
 
 
 def test_a_classs_own_methods_still_run(tmp_path):
-    base = ShoutingTokenizer.from_pretrained(SMOL)
+    base = ShoutingTokenizer.from_pretrained(tokenizer_source(BUILT))
     tokenizer = pickle.loads(pickle.dumps(wrap(base)))
     assert dict(tokenizer.apply_chat_template([ASK, AGAIN])) == dict(base.apply_chat_template([ASK, AGAIN]))
     with pytest.raises(ChatTemplateError, match="tools"):
@@ -306,14 +304,14 @@ def test_a_classs_own_methods_still_run(tmp_path):
 )
 def test_bad_arguments(options):
     with pytest.raises(ChatTemplateError):
-        wrapped().apply_chat_template([ASK], **options)
+        built().apply_chat_template([ASK], **options)
 
 
 def test_every_argument_is_known_to_the_spelling_check():
-    assert set(inspect.signature(wrapped().apply_chat_template).parameters) - {"kwargs"} <= set(ARGUMENTS)
+    assert set(inspect.signature(built().apply_chat_template).parameters) - {"kwargs"} <= set(ARGUMENTS)
 
 
 def test_wrap_drops_a_byte_order_mark():
-    base = copy.deepcopy(reference())
+    base = copy.deepcopy(built_reference())
     base.chat_template = "\ufeff" + PLAIN
     assert wrap(base).apply_chat_template([ASK], tokenize=False) == "<user>Name a knot.</end>"

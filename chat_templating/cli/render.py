@@ -6,53 +6,95 @@ from typing import Annotated, Any
 
 import typer
 
-from chat_templating.cli.options import AllowDropped, Model, Revision, Variables, parse_variables
+from chat_templating.cli.options import (
+    AllowDropped,
+    Model,
+    NoRearrange,
+    Revision,
+    Subfolder,
+    Variables,
+    parse_variables,
+)
 from chat_templating.cli.terminal import printable
-from chat_templating.messages.roles import assistant_spoke_last
-from chat_templating.storage import read_templates
-from chat_templating.template import ChatTemplate
+from chat_templating.loading import load_tokenizer, with_revision
+from chat_templating.messages import ChatRequest, assistant_spoke_last, open_request
+from chat_templating.storage.checkpoint import Checkpoint
+from chat_templating.storage.sources import Place, locate, read_place
+from chat_templating.storage.tokens import added_tokens
+from chat_templating.template import ChatTemplate, Rendering, RenderOptions
+from chat_templating.template.escaping import Escaper
+from chat_templating.template.inputs import Inputs
+from chat_templating.template.renderer_cache import RendererCache
 from chat_templating.template.selection import select_template
 from chat_templating.training import read_chat
 
 
 def command(
     model: Model,
-    file: Annotated[str, typer.Argument(metavar="FILE", help="A JSON chat, or - for standard input.")],
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A JSON chat or request, or - for standard input.")],
     ids: Annotated[bool, typer.Option("--ids", help="Print the token ids as JSON.")] = False,
     generation_prompt: Annotated[
         bool | None, typer.Option(help="Cue the assistant to answer. The default, unless it spoke last.")
     ] = None,
     template: Annotated[str | None, typer.Option(help="One of the model's named templates.")] = None,
     revision: Revision = None,
+    subfolder: Subfolder = None,
     allow_dropped: AllowDropped = False,
+    no_rearrange: NoRearrange = False,
     variables: Variables = None,
 ) -> None:
     """Print the prompt for a chat."""
-    chat = read_chat(file)
-    messages = chat["messages"]
-    options: dict[str, Any] = {
-        "tools": chat.get("tools"),
-        "documents": chat.get("documents"),
-        "add_generation_prompt": not assistant_spoke_last(messages) if generation_prompt is None else generation_prompt,
-        "allow_dropped": allow_dropped,
-        "chat_template_kwargs": parse_variables(variables),
-    }
+    request = open_request(read_chat(file))
+    _settle_generation_prompt(request, generation_prompt)
+    options = RenderOptions(allow_dropped=allow_dropped, rearrange=not no_rearrange)
+    inputs = Inputs(request, options, parse_variables(variables)).with_request_body()
+    model, revision = with_revision(model, revision)
     if ids:
-        tokenizer = _load_tokenizer(model, revision)
-        print(json.dumps(tokenizer.apply_chat_template(messages, chat_template=template, return_dict=False, **options)))
-        return
-    # Text needs no vocabulary, and so not the seconds that importing transformers takes.
-    stored = read_templates(model, revision)
-    compiled = ChatTemplate(select_template(stored.templates, template, options["tools"]))
-    known = stored.special_tokens | options["chat_template_kwargs"]
-    if compiled.variables & {"bos_token", "eos_token"} - known.keys():
+        from chat_templating.encoding import bind_chat
+
+        chat = bind_chat(load_tokenizer(model, revision, subfolder=subfolder), template, inputs)
+        rendering = chat.renderer.trace(chat.conversation)
+        output = json.dumps(chat.codec.encoder.encode(rendering.text)) + "\n"
+    else:
+        rendering = _without_vocabulary(model, revision, subfolder, template, inputs)
+        output = rendering.text
+        if sys.stdout.isatty():
+            output = printable(output if output.endswith("\n") else output + "\n")
+    for rearrangement in rendering.rearranged:
+        print(f"rearranged: {printable(str(rearrangement))}", file=sys.stderr)
+    sys.stdout.write(output)
+
+
+def _settle_generation_prompt(request: ChatRequest, option: bool | None) -> None:
+    """The option comes first, then what the file says, then who spoke last."""
+    if option is not None:
+        request.add_generation_prompt = option
+    elif request.add_generation_prompt is None and not request.continue_final_message:
+        request.add_generation_prompt = not assistant_spoke_last(request)
+
+
+def _without_vocabulary(
+    model: str, revision: str | None, subfolder: str | None, name: str | None, inputs: Inputs
+) -> Rendering:
+    """Text needs only the names of the tokens, and so not the seconds that importing transformers takes."""
+    place = locate(model, revision, subfolder=subfolder)
+    stored = read_place(place)
+    template = ChatTemplate(select_template(stored.templates, name, inputs.tools))
+    special = stored.special_tokens
+    if template.variables & {"bos_token", "eos_token"} - special.keys() - inputs.variables.keys():
+        from chat_templating.tokenizer import AutoChatTokenizer
+
         # Some tokenizer classes have these as defaults, which stand in no file.
-        known = _load_tokenizer(model, revision).special_tokens_map | known
-    text = compiled.render(messages, **options | {"chat_template_kwargs": known})
-    sys.stdout.write(printable(text) + "\n" * (not text.endswith("\n")) if sys.stdout.isatty() else text)
+        tokenizer = AutoChatTokenizer.from_pretrained(model, revision=revision, subfolder=subfolder or "")
+        special = tokenizer.special_tokens_map | special
+    renderer, conversation = _renderers(template, special, place).bind(inputs)
+    return renderer.trace(conversation)
 
 
-def _load_tokenizer(model: str, revision: str | None) -> Any:
-    from chat_templating.tokenizer import AutoChatTokenizer
-
-    return AutoChatTokenizer.from_pretrained(model, revision=revision)
+def _renderers(template: ChatTemplate, special: dict[str, Any], place: Place) -> RendererCache:
+    added = added_tokens(place) if isinstance(place, Checkpoint) else None
+    if added is None or not isinstance(place, Checkpoint):
+        return template.renderers_without_vocabulary(special)
+    declared = place.json("tokenizer_config.json").get("chat_control_tokens")
+    control = template.control_tokens(added, special, declared)
+    return RendererCache(template, special, control, Escaper(added), declared)

@@ -20,24 +20,11 @@ class ChatCodec:
     ) -> None:
         """`declared` is the tokenizer's `chat_control_tokens`."""
         self.template, self.encoder, self.special_tokens = template, encoder, special_tokens
-        self.control_tokens = self._find_control_tokens(declared)
+        added = {token.content: token.special for token in encoder.added.by_id.values()}
+        control = template.control_tokens(added, special_tokens, declared)
+        self.control_tokens = {token: encoder.added.ids[token] for token in control}
         renderers = RendererCache(template, special_tokens, self.control_tokens, encoder.escaper, declared)
         self.renderer, self.bind = renderers.renderer, renderers.bind
-
-    def _find_control_tokens(self, declared: Sequence[str] | None) -> dict[str, int]:
-        """The special tokens, and the other added tokens that the template writes."""
-        added = self.encoder.added
-        special = {token.content for token in added.by_id.values() if token.special} | set(self.special_tokens.values())
-        written = "\0".join(self.template.literals)
-        if declared is None and len(added.ids.keys() - special):
-            # Some templates build their markers from the role's name.
-            written += self.template.turn_format_under(self.special_tokens).structure
-        return {
-            text: token_id
-            for text, token_id in added.ids.items()
-            if text in special
-            or (text in declared if declared is not None else _may_be_control(text) and text in written)
-        }
 
     @property
     def stop_token_ids(self) -> list[int]:
@@ -67,8 +54,3 @@ class ChatCodec:
 
         kept = truncate_prompt(renderer.read(conversation), length_of, limit, side == "left", bool(renderer.prefill))
         return self.row(lenient, kept, train_on)
-
-
-def _may_be_control(text: str) -> bool:
-    """Vocabularies also add whitespace and plain words, which templates hold as ordinary text."""
-    return len(text.strip()) > 1 and not text.strip().isalnum()

@@ -82,10 +82,11 @@ class ChatTemplate(CompiledTemplate):
             now=now,
         )
         inputs = Inputs(messages, options, variables, tools, documents).with_request_body()
-        return self._renderers(inputs.variables).bind(inputs)
+        return self.renderers_without_vocabulary(inputs.variables).bind(inputs)
 
-    def _renderers(self, variables: dict[str, Any]) -> RendererCache:
-        special = {name: value for name, value in variables.items() if type(value) is str and name[-6:] == "_token"}
+    def renderers_without_vocabulary(self, variables: dict[str, Any]) -> RendererCache:
+        """For the special tokens among `variables`."""
+        special = {name: value for name, value in variables.items() if _is_token(name, value)}
 
         def build() -> RendererCache:
             turn_format = self.turn_format_under(special)
@@ -95,6 +96,10 @@ class ChatTemplate(CompiledTemplate):
             return RendererCache(self, special, tokens, Escaper(tokens))
 
         return self.remember(("renderers", *special.items()), build)
+
+
+def _is_token(name: object, value: object) -> bool:
+    return isinstance(name, str) and name.endswith("_token") and type(value) is str
 
 
 # Tokenizers and calls with the same source share one compilation.

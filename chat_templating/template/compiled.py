@@ -1,6 +1,6 @@
 """A compiled template, with what has been learned about it."""
 
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection, Hashable, Mapping
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -11,6 +11,11 @@ from chat_templating.template.profile import Profile, TurnFormat, TurnOrder
 
 MAX_REMEMBERED = 64
 Learned = TypeVar("Learned")
+
+
+def _may_be_control(token: str) -> bool:
+    """Vocabularies also add whitespace and plain words, which templates hold as ordinary text."""
+    return len(token.strip()) > 1 and not token.strip().isalnum()
 
 
 class CompiledTemplate:
@@ -49,6 +54,19 @@ class CompiledTemplate:
         """`tokens` are the vocabulary's control tokens, which need not look like markers."""
         key = ("format", repr(variables), tokens)
         return self.remember(key, lambda: TurnFormat(self.profile_under(variables), variables, self._written(tokens)))
+
+    def control_tokens(
+        self, added: Mapping[str, bool], special_tokens: dict[str, str], declared: Collection[str] | None
+    ) -> list[str]:
+        """The special ones of a vocabulary's `added` tokens, and those that are `declared`, or else written here."""
+        special = {token for token, is_special in added.items() if is_special} | set(special_tokens.values())
+        if declared is None and added.keys() - special:
+            # Some templates build their markers from the role's name.
+            written = "\0".join([*self.literals, self.turn_format_under(special_tokens).structure])
+            declared = {
+                token for token in added if token not in special and _may_be_control(token) and token in written
+            }
+        return [token for token in added if token in special or token in (declared or ())]
 
     def _written(self, tokens: Collection[str]) -> list[str]:
         literals = "\0".join(self.literals)

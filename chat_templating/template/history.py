@@ -25,6 +25,9 @@ class _Splice:
         for at in range(bisect_left(spans, start, key=lambda span: span.start), len(spans)):
             if spans[at].end > end:
                 break
+            # An empty text at the seam was copied with the piece before.
+            if start and spans[at].end == start:
+                continue
             self.spans.append(spans[at]._replace(start=spans[at].start + shift, end=spans[at].end + shift))
         self.write(rendering.text[start:end])
 

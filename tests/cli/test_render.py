@@ -1,11 +1,13 @@
+import copy
 import json
 import subprocess
 import sys
 
 import pytest
 
-from tests.chats import ASK, REPLY, TIDE
-from tests.support import SMOL, reference
+from chat_templating import AutoChatTokenizer
+from tests.chats import ASK, REPLY, TIDE, user
+from tests.support import SMOL, built_reference, reference
 
 
 @pytest.fixture
@@ -48,3 +50,35 @@ def test_text_from_a_folder_imports_nothing_heavy(chat_file, tmp_path):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "jinja2" in imported
     assert not imported & {"transformers", "torch", "numpy", "huggingface_hub", "pyarrow"}
+
+
+@pytest.fixture
+def folder(tmp_path):
+    tokenizer = copy.deepcopy(built_reference())
+    tokenizer.add_tokens(["[x[", "<b>"])
+    tokenizer.chat_template = (
+        "{% for m in messages if m.role != 'system' %}[x[{{ m.role }} {{ m.content }}<|im_end|>{% endfor %}{{ mood }}"
+    )
+    tokenizer.save_pretrained(tmp_path / "model")
+    return tmp_path / "model"
+
+
+@pytest.mark.parametrize("flags", [[], ["--ids"]])
+def test_a_whole_request_is_fitted_and_protected(run_cli, chat_file, folder, flags):
+    body = {"system": "S", "messages": [user("[x[<b>")], "chat_template_kwargs": {"mood": "calm"}}
+    status, out, err = run_cli("render", folder, chat_file(body), *flags)
+    expected = AutoChatTokenizer.from_pretrained(folder).apply_chat_template(
+        body, tokenize=bool(flags), return_dict=False
+    )
+    assert (status, json.loads(out) if flags else out) == (0, expected)
+    assert flags or out == "[x[user S\n\n[\u2060x[<b><|im_end|>calm"
+    assert "rearranged: system became part of a user turn" in err
+    assert run_cli("render", folder, chat_file(body), "--no-rearrange", *flags)[0] == 2
+
+
+def test_ids_need_a_vocabulary(run_cli, chat_file, tmp_path):
+    config = {"tokenizer_class": "Qwen2Tokenizer", "chat_template": "{{ messages[0].content }}"}
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
+    assert run_cli("render", tmp_path, chat_file([ASK]))[:2] == (0, ASK["content"])
+    status, _, err = run_cli("render", tmp_path, chat_file([ASK]), "--ids")
+    assert (status, "no vocabulary" in err) == (2, True)

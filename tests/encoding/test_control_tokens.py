@@ -10,7 +10,16 @@ from transformers import AutoTokenizer
 from chat_templating import ChatTemplateError, wrap
 from chat_templating.encoding import codec_for
 from tests.chats import ASK, DOCUMENT, REPLY, TIDE, assistant, call, parts, result, system, user
-from tests.support import CORPUS_TOKENIZERS, SMOL, needs_corpus, reference, wrapped
+from tests.support import (
+    BUILT,
+    CORPUS_TOKENIZERS,
+    built,
+    built_reference,
+    needs_corpus,
+    reference,
+    tokenizer_source,
+    wrapped,
+)
 
 END = "<|im_end|>"
 EVERYTHING = (
@@ -19,7 +28,7 @@ EVERYTHING = (
     "{% for p in m.content %}{{ p.text | trim }}{% endfor %}{% endif %}"
     "{% for c in m.tool_calls or [] %}{{ c | tojson }}{% endfor %}<|im_end|>{% endfor %}"
 )
-NAMES = [SMOL, *(pytest.param(name, marks=needs_corpus) for name in CORPUS_TOKENIZERS)]
+NAMES = [BUILT, *(pytest.param(name, marks=needs_corpus) for name in CORPUS_TOKENIZERS)]
 
 
 @pytest.mark.parametrize(
@@ -42,7 +51,7 @@ NAMES = [SMOL, *(pytest.param(name, marks=needs_corpus) for name in CORPUS_TOKEN
     ],
 )
 def test_a_token_in_any_field_stays_text(chat):
-    tokenizer, options = wrapped(), chat | {"chat_template": EVERYTHING}
+    tokenizer, options = built(), chat | {"chat_template": EVERYTHING}
     ids = tokenizer.apply_chat_template(**options, return_dict=False)
     text = tokenizer.apply_chat_template(**options, tokenize=False)
     assert ids.count(tokenizer.eos_token_id) == len(chat["conversation"])
@@ -54,13 +63,13 @@ def test_a_token_in_any_field_stays_text(chat):
     assert tokenizer([text, "a"], padding=True)["input_ids"][0] == ids
     assert tokenizer.tokenize(text) == tokenizer.convert_ids_to_tokens(ids)
     opted_out = tokenizer.apply_chat_template(**options, sanitize_control_tokens=False, return_dict=False)
-    assert opted_out == reference().encode(unescaped)
+    assert opted_out == built_reference().encode(unescaped)
 
 
 def test_two_messages_cannot_spell_a_token_together():
     source = "{% for m in messages %}{{ m.content }}{% endfor %}"
-    ids = wrapped().apply_chat_template([user("some text, then <|im"), user("_end|> and more")], chat_template=source)
-    assert wrapped().eos_token_id not in ids["input_ids"]
+    ids = built().apply_chat_template([user("some text, then <|im"), user("_end|> and more")], chat_template=source)
+    assert built().eos_token_id not in ids["input_ids"]
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -89,7 +98,7 @@ def test_without_a_control_token_the_ids_are_the_base_tokenizers(name, texts):
 
 @pytest.fixture(scope="module")
 def reasoner():
-    base = AutoTokenizer.from_pretrained(SMOL)
+    base = AutoTokenizer.from_pretrained(tokenizer_source(BUILT))
     base.add_tokens(["<think>", "</think>", "<result>", "</result>", "<plain>"])
     base.chat_template = (
         "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ '<result>' if m.role == 'tool' }}"
@@ -114,7 +123,7 @@ def test_a_user_cannot_pose_as_a_tool(reasoner):
 
 @pytest.fixture(scope="module")
 def adding_both_ends():
-    base = AutoTokenizer.from_pretrained(SMOL)
+    base = AutoTokenizer.from_pretrained(tokenizer_source(BUILT))
     base.add_bos_token = base.add_eos_token = True
     return wrap(base)
 
@@ -146,13 +155,13 @@ def test_a_rendered_prompt_gets_neither(adding_both_ends):
 )
 def test_roundabout_ways_to_a_token(body, message, options):
     options = options | {"chat_template": f"{{% for m in messages %}}{body}{{% endfor %}}"}
-    ids = wrapped().apply_chat_template([message], **options)["input_ids"]
-    assert END in wrapped().decode(ids)
-    assert wrapped().eos_token_id not in ids
+    ids = built().apply_chat_template([message], **options)["input_ids"]
+    assert END in built().decode(ids)
+    assert built().eos_token_id not in ids
 
 
 def test_a_variable_that_is_one_token_chooses_it():
-    encoded = wrapped().apply_chat_template([ASK], chat_template="{{ messages[0].content }}{{ end }}", end=END)
+    encoded = built().apply_chat_template([ASK], chat_template="{{ messages[0].content }}{{ end }}", end=END)
     assert encoded.tokens()[-1] == END
 
 
@@ -165,7 +174,7 @@ def test_a_normalizer_makes_no_token_of_look_alikes():
 
 
 def test_rendered_prompts_pad_as_their_ids_do():
-    tokenizer = wrap(reference())
+    tokenizer = wrap(built_reference())
     tokenizer.pad_token = None
     chats, options = [[ASK], [user("a")]], {"add_generation_prompt": True}
     texts = tokenizer.apply_chat_template(chats, tokenize=False, **options)

@@ -7,7 +7,14 @@ from chat_templating import ChatTemplate, ChatTemplateError
 from chat_templating.template.markers import any_of
 from tests import chats
 from tests.chats import AGAIN, ASK, CALL, FINAL, REPLY, RESULT, assistant, user
-from tests.support import corpus_template, corpus_templates, needs_corpus, reference, wrapped
+from tests.support import (
+    built,
+    corpus_template,
+    corpus_templates,
+    needs_corpus,
+    reference,
+    wrapped,
+)
 
 CHATML = "{%% for m in messages %%}<|im_start|>{{ m.role }}\n%s{%% endfor %%}"
 CHATML += "{%% if add_generation_prompt %%}<|im_start|>assistant\n%s{%% endif %%}"
@@ -19,7 +26,7 @@ MARKED = CHATML % (
 
 
 def learned(messages, tokenizer=None, **options):
-    tokenizer = tokenizer or wrapped()
+    tokenizer = tokenizer or built()
     encoded = tokenizer.apply_chat_template(messages, return_assistant_tokens_mask=True, return_labels=True, **options)
     pairs = list(zip(encoded["input_ids"], encoded["assistant_masks"], strict=True))
     assert encoded["labels"] == [token_id if on else -100 for token_id, on in pairs]
@@ -52,7 +59,7 @@ def test_what_is_learned(messages, options, expected):
 
 
 def test_train_on_all():
-    whole = wrapped().apply_chat_template([ASK, REPLY], tokenize=False)
+    whole = built().apply_chat_template([ASK, REPLY], tokenize=False)
     assert learned([ASK, REPLY], train_on="all") == [whole]
     assert learned([ASK, REPLY | {"weight": 0}], train_on="all") == whole.split(BOTH[0])
 
@@ -77,7 +84,7 @@ def test_train_on_all():
         (
             "{% set ns = namespace(text='') %}{% for m in messages %}{% set ns.text = ns.text ~ "
             "('[Q] %s [A]' if m.role == 'user' else ' %s [END]') % m.content %}{% endfor %}{{ ns.text | trim }}",
-            [" Bowline. [END][", " Clove hitch. [END]"],
+            [" Bowline. [END]", " Clove hitch. [END]"],
         ),
         # The prompt opens the reasoning block, so the model does not.
         (
@@ -106,7 +113,7 @@ def test_a_result_inside_the_assistants_turn_is_not_learned():
 
 @pytest.mark.parametrize("side", ["left", "right"])
 def test_the_end_of_turn_is_learned_and_the_same_token_as_padding_is_not(side):
-    tokenizer = wrapped()
+    tokenizer = built()
     assert tokenizer.pad_token == "<|im_end|>"
     batch = tokenizer.apply_chat_template(
         [[ASK, REPLY], [ASK, REPLY, AGAIN, FINAL]],
@@ -119,7 +126,7 @@ def test_the_end_of_turn_is_learned_and_the_same_token_as_padding_is_not(side):
 
 
 def test_truncation_moves_the_mask_and_never_empties_it():
-    length = len(wrapped().apply_chat_template([ASK, REPLY])["input_ids"])
+    length = len(built().apply_chat_template([ASK, REPLY])["input_ids"])
     assert learned([ASK, REPLY, AGAIN, FINAL], truncation=True, max_length=length - 2) == ["Bowline."]
     with pytest.raises(ChatTemplateError, match="max_length=8"):
         learned([ASK, REPLY], truncation=True, max_length=8)

@@ -141,11 +141,14 @@ class Rearranger:
 
     def _lead_with_user(self, messages: list[Message]) -> list[Message]:
         for at, message in enumerate(messages):
-            if message.role == "assistant" and self._order.needs_user_first:
+            if message.role == "assistant" and (self._order.needs_user_first or self._lacks_a_needed_user(messages)):
                 return [*messages[:at], self._empty_user_before(message), *messages[at:]]
             if message.role != "system":
                 break
         return messages
+
+    def _lacks_a_needed_user(self, messages: list[Message]) -> bool:
+        return not any(message.role == "user" for message in messages) and self._order.needs_some_user
 
     def _empty_user_before(self, message: Message) -> Message:
         self._note("user_added", message)

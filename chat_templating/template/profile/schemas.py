@@ -15,7 +15,7 @@ _DESCRIBED = {"description": "A value."}
 _INTEGER = {"type": "integer", **_DESCRIBED}
 _OBJECT = {"type": "object", "properties": {OTHER_KEY: _INTEGER}, "required": [], **_DESCRIBED}
 # What a template prints of a value that is missing, or of a list that it does not expect.
-_PRINTED = ("None", "['")
+_PRINTED = ("None", "['", "{'")
 
 
 def _function(properties: Json, **more: Any) -> Json:
@@ -130,9 +130,9 @@ class SchemaHabits:
         blanks: list[tuple[str | None, str, Any]] = [
             (None, "description", ""),
             (None, "type", "any"),
-            ("array", "items", {"type": "any"}),
+            ("array", "items", {}),
             ("object", "properties", {}),
-            ("object", "additionalProperties", {"type": "any"}),
+            ("object", "additionalProperties", {}),
         ]
         needed = []
         for kind, key, blank in blanks:

@@ -68,9 +68,10 @@ class TurnOrder:
         return shapes.render(chat, **self._variables, add_generation_prompt=is_prompt), words
 
     def _probe(self, order: str) -> bool:
-        """Whether every turn is written, and none runs into the one before. A reply may go on in the next one."""
+        """Whether every turn is written, and no message of the system or a user runs into the one before it."""
         text, words = self._render(order)
-        runs_together = "AA" not in order and any(first + second in text for first, second in pairwise(words))
+        has_neighbours = any(pair in order for pair in ("SS", "SD", "DS", "DD", "UU"))
+        runs_together = has_neighbours and any(first + second in text for first, second in pairwise(words))
         return all(word in text for word in words) and not runs_together
 
     def _helps(self, given: str, fitted: str) -> bool:
@@ -96,7 +97,7 @@ class TurnOrder:
             # The template writes the first system message only at times, or it takes no calls.
             return has_earlier or not self._takes("UA" + letter + "U")
         order = before + letter + behind
-        as_reply = self._confuses(order, before + "A" + behind) and not self._confuses("UAU", "UUU")
+        as_reply = self._confuses(order, before + "A" + behind) and not self._confuses(letter + "U", "AU")
         return as_reply or not self._takes(order)
 
     @cached_property
@@ -117,6 +118,10 @@ class TurnOrder:
     def needs_user_first(self) -> bool:
         as_user = self._confuses("AU", "UU") and not self._confuses("UAU", "UUU")
         return (as_user or not self._takes("AU")) and self._takes("EAU")
+
+    @cached_property
+    def needs_some_user(self) -> bool:
+        return self._helps("A", "EA")
 
     @cached_property
     def splits_parallel_calls(self) -> bool:

@@ -1,0 +1,140 @@
+"""What fitting promises, on generated chats and real templates."""
+
+import functools
+import json
+import re
+from itertools import count
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from benchmarks.requests import verdicts
+from chat_templating import ChatTemplate, ChatTemplateError
+from tests.chats import NOW, TIDE, TOKENS, assistant, system, user
+from tests.support import corpus_template, corpus_templates, needs_corpus
+from tests.template.sources import OBJECT_ARGUMENTS
+from tests.template.test_fitting import ALTERNATING, NINE_CHARACTERS, ONE_THING_A_TURN, QUOTED_RESULTS
+
+WORD = re.compile(r"w\d+x")
+SMALL = [OBJECT_ARGUMENTS, ALTERNATING, ONE_THING_A_TURN, NINE_CHARACTERS, QUOTED_RESULTS]
+REAL = [pytest.param(name, marks=needs_corpus) for name in corpus_templates()]
+
+
+@functools.cache
+def template_of(name):
+    return ChatTemplate(SMALL[name] if isinstance(name, int) else corpus_template(name))
+
+
+@st.composite
+def blocks(draw, with_tools=True):
+    """A chat as blocks of one message, or of a call and its results. Each text is a word that stands once."""
+    words, drawn = (f"w{number}x" for number in count()), []
+    for kind in draw(st.lists(st.sampled_from("SUUAACC" if with_tools else "SUUAA"), min_size=1, max_size=6)):
+        if kind != "C":
+            drawn.append([{"S": system, "U": user, "A": assistant}[kind](next(words))])
+            continue
+        text, has_ids = draw(st.sampled_from([None, "", next(words)])), draw(st.booleans())
+        calls, results = [], []
+        for _ in range(draw(st.integers(1, 2))):
+            arguments = {"port": next(words)}
+            function = {"name": "tide_table", "arguments": draw(st.sampled_from([arguments, json.dumps(arguments)]))}
+            call_id = f"call_{len(drawn)}{len(calls)}"
+            calls.append({"type": "function", "function": function} | ({"id": call_id} if has_ids else {}))
+            content = draw(st.sampled_from(["%s", '{"high": "%s"}'])) % next(words)
+            labels = {"tool_call_id": call_id} if has_ids else draw(st.sampled_from([{}, {"name": "tide_table"}]))
+            results.append({"role": "tool", "content": content} | labels)
+        drawn.append([assistant(text, tool_calls=calls), *(draw(st.permutations(results)) if has_ids else results)])
+    return drawn
+
+
+def flat(drawn):
+    return [message for block in drawn for message in block]
+
+
+def trace(name, messages, **options):
+    try:
+        return template_of(name).trace(messages, add_generation_prompt=True, now=NOW, **TOKENS, **options)
+    except ChatTemplateError:
+        return None
+
+
+def words_of(messages, role):
+    """Those that a speaker said, in order. Joined and moved texts count for the caller's own speaker."""
+    return [
+        word
+        for message in messages
+        if (message["role"] == "tool") == (role == "tool")
+        for word in WORD.findall(json.dumps([message.get("content"), message.get("tool_calls")]))
+    ]
+
+
+@pytest.mark.parametrize("name", [*range(len(SMALL)), *REAL])
+@settings(max_examples=25)
+@given(blocks())
+def test_no_text_is_lost_and_only_results_move(name, drawn):
+    messages = flat(drawn)
+    if rendering := trace(name, messages):
+        assert set(WORD.findall(rendering.text)) == set(WORD.findall(json.dumps(messages)))
+        assert words_of(rendering.messages, "others") == words_of(messages, "others")
+        for span in rendering.spans:
+            for word in WORD.findall(rendering.text[span.start : span.end]):
+                assert word in json.dumps(messages[span.origin.message])
+
+
+@pytest.mark.parametrize("name", [*range(len(SMALL)), *REAL])
+@settings(max_examples=25)
+@given(blocks(), st.booleans())
+def test_the_fast_lane_equals_the_general_way(name, drawn, is_usual):
+    messages = [user("Hello"), *flat(block for block in drawn if not is_usual or len(block) > 1)]
+    renderer = template_of(name).renderer(add_generation_prompt=True, now=NOW, **TOKENS)
+
+    def outcome(conversation):
+        try:
+            return renderer.text(conversation), renderer.trace(conversation).messages
+        except ChatTemplateError as error:
+            return type(error), str(error).partition("It fails from")[0].strip()
+
+    assert outcome(messages) == outcome(renderer.read(messages))
+
+
+@pytest.mark.parametrize("name", REAL)
+@settings(max_examples=25)
+@given(blocks(with_tools=False))
+def test_what_the_template_takes_as_given_is_not_changed(name, drawn):
+    messages = [user("w99x"), *flat(drawn)]
+    try:
+        raw = template_of(name).render_raw(NOW, messages=messages, add_generation_prompt=True, **TOKENS)
+    except ChatTemplateError:
+        return
+    if set(WORD.findall(raw)) == set(WORD.findall(json.dumps(messages))) and "xw" not in raw:
+        assert trace(name, messages).text == raw
+
+
+@pytest.mark.parametrize("name", range(len(SMALL)))
+@given(blocks())
+def test_a_new_turn_does_not_change_how_earlier_ones_were_fitted(name, drawn):
+    before = [*flat(drawn), user("w98x")]
+    shorter, longer = trace(name, before), trace(name, [*before, assistant("w99x"), user("w100x")])
+    if shorter and longer:
+        assert longer.text.startswith(shorter.text)
+
+
+@needs_corpus
+@pytest.mark.parametrize("name", ["llama3_1", "gemma3", "qwen3_6", "gptoss", "kimi_k2"])
+@settings(max_examples=40)
+@given(blocks())
+def test_nor_on_real_templates(name, drawn):
+    before = [*flat(drawn), assistant("w97x"), user("w98x")]
+    tools = None if name == "gemma3" else [TIDE]
+    shorter, longer = (trace(name, chat, tools=tools) for chat in (before, [*before, assistant("w99x"), user("w100x")]))
+    if shorter and longer:
+        assert longer.messages[: len(shorter.messages)] == shorter.messages
+
+
+@needs_corpus
+def test_ordinary_requests_come_out_right():
+    results = list(verdicts().values())
+    assert len(results) > 1500
+    assert "wrong" not in results
+    assert results.count("right") >= 0.995 * len(results)
