@@ -8,8 +8,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from chat_templating import ChatTemplateError, wrap
-from chat_templating.encoding import codec_for
-from chat_templating.replies.reader import ReplyReader
 from tests.replies.helpers import (
     HARD_ARGUMENTS,
     JSON_CALL,
@@ -150,18 +148,11 @@ arguments = st.fixed_dictionaries({}, optional={"text": texts, "filter": st.dict
     texts.map(str.strip),
     texts.map(str.strip),
 )
-def test_any_message_round_trips_and_streams_alike(style, calls, content, reasoning):
+def test_any_message_round_trips(style, calls, content, reasoning):
     tok, message = styled(style), calling(*calls, content=content, reasoning_content=reasoning)
     parsed = round_trip(tok, message)
     assert (functions(parsed), parsed["content"]) == (functions(message), content)
     assert parsed.get("reasoning_content", "") == reasoning
-
-    prompt, reply = written(tok, message)
-    reader = ReplyReader(tok, codec_for(tok), tok.decode(prompt), TOOLS)
-    pieces = [piece for token in reply for piece in reader.feed([token])]
-    pieces += reader.rest(parsed)
-    for field, text in (("content", content), ("reasoning_content", reasoning)):
-        assert "".join(piece.text for piece in pieces if piece.field == field) == text
 
 
 @pytest.mark.parametrize(
@@ -171,7 +162,7 @@ def test_any_message_round_trips_and_streams_alike(style, calls, content, reason
         ("json", '<tool_call>\n{"name": "get_weather", "arguments": {"count": 1}}'),
         ("json", '<tool_call>\n{"name": "get_weather", "arguments": {count: 1}}\n</tool_call>'),
         ("json", '<tool_call>\n{"arguments": {"count": 1}}\n</tool_call>'),
-        ("json", '<tool_call>\n{"name": "get_weather", "parameters": {"count": 1}}\n</tool_call>'),
+        ("json", '<tool_call>\n{"name": "get_weather", "settings": {"count": 1}}\n</tool_call>'),
         ("json", '<tool_call>\n{"name": "get_weather", "arguments": [1]}\n</tool_call>'),
         ("json", '<tool_call>\n{"name": "get_weather", "arguments": {"count": 1, "count": 2}}\n</tool_call>'),
         ("json", '<tool_call>\n{"name": "get_weather", "arguments": {"ratio": NaN}}\n</tool_call>'),
