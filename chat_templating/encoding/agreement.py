@@ -55,7 +55,7 @@ _PORTABLE = re.compile(rf"{_ALTERNATIVE}(?:\|{_ALTERNATIVE})*")
 _LONG_S, _VOWEL_SEPARATOR = "\u017f", "\u180e"
 # From 64 KiB on, fastokens gives parts of a text to PCRE2 apart, and assumes that no match looks far ahead.
 _MAX_PCRE2_CHARACTERS = 16_000
-_BYTE_TOKEN = re.compile(r"<0x[0-9A-F]{2}>")
+_BYTE_TOKEN = re.compile(rb"<0x[0-9A-F]{2}>")
 
 
 @dataclass
@@ -86,7 +86,7 @@ def plan_for(backend: Tokenizer, added: AddedTokens) -> Plan | None:
     return _character_level_plan(normalizers, steps, added) if model.byte_fallback else None
 
 
-def merges_alike(backend: Tokenizer, plan: Plan, serialized_model: str) -> bool:
+def merges_alike(backend: Tokenizer, plan: Plan, serialized_model: bytes) -> bool:
     """fastokens takes two short cuts, which hold for every vocabulary that was trained and not edited."""
     model = backend.model
     characters: set[str] = set()
@@ -105,7 +105,7 @@ def merges_alike(backend: Tokenizer, plan: Plan, serialized_model: str) -> bool:
     return are_covered and len(_BYTE_TOKEN.findall(serialized_model)) == 256 - len(lacking)
 
 
-def serialized(plan: Plan, added: AddedTokens, serialized_model: str) -> str:
+def serialized(plan: Plan, added: AddedTokens, serialized_model: bytes) -> str:
     flags = ("content", "single_word", "lstrip", "rstrip", "normalized", "special")
     tokens = [{"id": at} | {flag: getattr(token, flag) for flag in flags} for at, token in added.by_id.items()]
     normalizer, steps = {"type": "Sequence", "normalizers": plan.normalizers}, plan.pre_tokenizers
@@ -116,7 +116,7 @@ def serialized(plan: Plan, added: AddedTokens, serialized_model: str) -> str:
         "normalizer": normalizer if needs_normalizer else None,
         "pre_tokenizer": {"type": "Sequence", "pretokenizers": steps} if len(steps) > 1 else next(iter(steps), None),
     }
-    return f'{{"model":{serialized_model},{json.dumps(rest)[1:]}'
+    return (b'{"model":%s,%s' % (serialized_model, json.dumps(rest).encode()[1:])).decode()
 
 
 def _normalizes_alike(step: Step) -> bool:

@@ -17,7 +17,7 @@ def encode_with_ranges(encoder: Encoder, text: str, ranges: Sequence[Range]) -> 
     Text after an added token encodes alike whatever came before. So the text is cut there, just before each bound,
     and only the short way from the cut to the bound has to be counted.
     """
-    cut_before = encoder.cuts.before
+    cut_before, encode, length = encoder.cuts.before, encoder.encode, len(text)
     ids: list[int] = []
     # How many ids lie before each bound. Starts and ends alternate.
     counts: list[int] = []
@@ -27,29 +27,33 @@ def encode_with_ranges(encoder: Encoder, text: str, ranges: Sequence[Range]) -> 
     for bounds in ranges:
         for bound in bounds:
             if bound > position:
+                cut = cut_before(text, bound, position) if bound < length else length
                 position = bound
-            cut = cut_before(text, position, start) if position < len(text) else position
-            if cut > start:
-                _add_piece(encoder, text[start:cut], start > 0, inner, ids, counts)
-                start, inner = cut, []
+                if cut > start:
+                    piece, before = text[start:cut], len(ids)
+                    ids += encode(piece, start > 0)
+                    if inner:
+                        _count_within(encoder, piece, start > 0, inner, ids, before, counts)
+                        inner = []
+                    start = cut
             if position > start:
                 inner.append(position - start)
             else:
                 counts.append(len(ids))
-    if start < len(text):
-        _add_piece(encoder, text[start:], start > 0, inner, ids, counts)
+    if start < length:
+        piece, before = text[start:], len(ids)
+        ids += encode(piece, start > 0)
+        if inner:
+            _count_within(encoder, piece, start > 0, inner, ids, before, counts)
     return ids, list(zip(counts[::2], counts[1::2], strict=True))
 
 
-def _add_piece(
-    encoder: Encoder, piece: str, continues: bool, bounds: list[int], ids: list[int], counts: list[int]
+def _count_within(
+    encoder: Encoder, piece: str, continues: bool, bounds: list[int], ids: list[int], before: int, counts: list[int]
 ) -> None:
-    """Extend `ids` by those of `piece`, and `counts` by its `bounds`."""
-    before = len(ids)
-    ids += encoder.encode(piece, continues)
-    if not bounds:
-        return
-    if len(bounds) > _FEW or _would_break_an_escape(encoder, piece, bounds[-1]):
+    """Extend `counts` by the `bounds` of a piece, whose ids are `ids[before:]`."""
+    # The start of an escaped token, without the rest, is not seen to be one, and would keep its mark.
+    if len(bounds) > _FEW or encoder.escaper.mark in piece[: bounds[-1]]:
         offsets = encoder.offsets(piece, continues)
         for bound in bounds:
             counts.append(before + _count_by_offsets(offsets, bound, is_end=len(counts) % 2 == 1))
@@ -60,11 +64,6 @@ def _add_piece(
         if ids[before:count] != head:
             count = _count_by_lengths(encoder, ids, before, head, is_end=len(counts) % 2 == 1)
         counts.append(count)
-
-
-def _would_break_an_escape(encoder: Encoder, piece: str, bound: int) -> bool:
-    """The start of an escaped token, without the rest, is not seen to be one, and would keep its mark."""
-    return piece.find(encoder.escaper.mark, 0, bound) >= 0
 
 
 def _count_by_lengths(encoder: Encoder, ids: list[int], count: int, head: list[int], is_end: bool) -> int:

@@ -18,13 +18,17 @@ class Cuts:
         self._first = re.compile(anchor).search
         # `re` jumps to the end, and searches backwards from there.
         self._last = re.compile(rf"(?s:.*){anchor}").match
+        self._longest = max(map(len, self.anchors), default=0)
         self._stripping = tuple(text for text in self.anchors if added.by_id[added.ids[text]].rstrip)
 
-    def before(self, text: str, position: int, earliest: int) -> int:
-        """The last cut up to `position`, or else `earliest`. It lies later if its anchor takes the whitespace there."""
-        found = self._last(text, earliest, position + 1)
+    def before(self, text: str, position: int, searched: int) -> int:
+        """The last cut up to `position`. It lies later if its anchor takes the whitespace there.
+
+        The search goes no further back than to `searched`, and gives 0 if it finds nothing.
+        """
+        found = self._last(text, searched - self._longest, position + 1)
         if found is None:
-            return earliest
+            return 0
         return self._after_whitespace(text, found.end()) if self._stripping else found.end()
 
     def after(self, text: str, position: int) -> int:

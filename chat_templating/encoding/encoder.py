@@ -13,7 +13,7 @@ from chat_templating.errors import ChatTemplateError
 from chat_templating.template.escaping import Escaper
 from chat_templating.template.spans import Range
 
-# Stands in for protected characters while added tokens are looked for: the object replacement character.
+# The object replacement character.
 _MASK = "\ufffc"
 _LONGEST_HEADER = 16
 _MAX_HEADERS = 1024
@@ -120,14 +120,14 @@ class Encoder(ABC):
     def _ordinary_tokens(self, text: str, continues: bool, after: Token | None) -> list[Token]:
         """The same with their places."""
 
-    def _find_added(self, text: str) -> Iterable[Token]:
-        return self.added.find(text)
+    def _find_added(self, text: str, protected: Sequence[int]) -> Iterable[Token]:
+        return self.added.find(masked(text, protected))
 
     def _runs(self, text: str) -> Iterator[tuple[int, int, bool]]:
         """Each run's start and end, and whether it holds a mark. Those that do are as short as they can be."""
         done = 0
         while (place := text.find(self.escaper.mark, done)) >= 0:
-            start, end = self.cuts.before(text, place, done), self.cuts.after(text, place)
+            start, end = max(done, self.cuts.before(text, place, done)), self.cuts.after(text, place)
             if start > done:
                 yield done, start, False
             yield start, end, True
@@ -167,13 +167,10 @@ class Encoder(ABC):
 
     def _stretches(self, text: str, protected: Sequence[int]) -> Iterator[tuple[Token | None, int, int, Token | None]]:
         """For each stretch, which may be empty: the token before it, its start, its end, and the token after it."""
-        starts, ends = [0, *(place + 1 for place in protected)], [*protected, len(text)]
-        masked = _MASK.join([text[start:end] for start, end in zip(starts, ends, strict=True)])
         before, position = None, 0
-        for token in self._find_added(masked):
-            if not self._is_smuggled(token, text, protected):
-                yield before, position, token.start, token
-                before, position = token, token.end
+        for token in self._find_added(text, protected):
+            yield before, position, token.start, token
+            before, position = token, token.end
         yield before, position, len(text), None
 
     def _is_smuggled(self, token: Token, text: str, protected: Sequence[int] = ()) -> bool:
@@ -192,6 +189,10 @@ class Encoder(ABC):
         """A vocabulary may hold a control token as an ordinary entry too. It then goes letter by letter."""
         content = self.added.by_id[token.id].content
         if len(content) == 1:
+            longest = self.added.pattern.match(text, token.start)
+            if longest and longest[0] != content and token.id not in self.added.special_ids:
+                # It is only the first letter of the token that was escaped.
+                return [token]
             raise ChatTemplateError(
                 f"A message holds the control token {content!r}, which this vocabulary cannot spell as text. "
                 "Remove it, or pass sanitize_control_tokens=False."
@@ -208,6 +209,15 @@ class Encoder(ABC):
             for part in self._ordinary_ids(letter, True, None) if letter_id is None else [letter_id]:
                 tokens.append(Token(part, start, end, token.opens_word and not tokens))
         return tokens
+
+
+def masked(text: str, places: Sequence[int]) -> str:
+    """`text` with a character that no token holds at each of `places`."""
+    pieces, start = [], 0
+    for place in places:
+        pieces.append(text[start:place])
+        start = place + 1
+    return _MASK.join([*pieces, text[start:]])
 
 
 def _shifted(tokens: list[Token], shift: int) -> list[Token]:

@@ -48,7 +48,7 @@ class FastEncoder:
         position = 0
         while len(text) - position > longest:
             cut = self._cuts.before(text, position + longest, position) if with_added else position
-            if cut == position:
+            if cut <= position:
                 return False
             position = cut
         return True
@@ -63,7 +63,7 @@ def build_fast_encoder(backend: Tokenizer, added: AddedTokens, cuts: Cuts) -> Fa
     plan = plan_for(backend, added)
     if plan is None:
         return None
-    model = backend.model.__getstate__().decode()
+    model = backend.model.__getstate__()
     if not merges_alike(backend, plan, model):
         return None
     try:

@@ -8,7 +8,7 @@ from tokenizers import Encoding, Tokenizer
 from chat_templating.encoding.added_tokens import AddedTokens, Token
 from chat_templating.encoding.backends import Backends, Place, encoding_of, tokens_of
 from chat_templating.encoding.background import BackgroundBuild
-from chat_templating.encoding.encoder import Encoder
+from chat_templating.encoding.encoder import Encoder, masked
 from chat_templating.encoding.fast import FastEncoder, build_fast_encoder
 from chat_templating.encoding.pipeline import lookalike_screen, steps_of
 from chat_templating.template.spans import Range
@@ -114,8 +114,11 @@ class RustEncoder(Encoder):
     def _ordinary_tokens(self, text: str, continues: bool, after: Token | None) -> list[Token]:
         return tokens_of(self._backends.encoding(text, self._place(continues, after), with_added=False))
 
-    def _find_added(self, text: str) -> Iterable[Token]:
-        return self.added.find(text) if self._matches_simply else self._backends.find_added(text)
+    def _find_added(self, text: str, protected: Sequence[int]) -> Iterable[Token]:
+        if self._matches_simply:
+            return super()._find_added(text, protected)
+        found = self._backends.find_added(masked(text, protected))
+        return [token for token in found if not self._is_smuggled(token, text, protected)]
 
     def _place(self, continues: bool, after: Token | None = None) -> Place:
         if after is not None and after.id in self.added.uncertain and self.added.by_id[after.id].normalized:

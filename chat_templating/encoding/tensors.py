@@ -24,7 +24,7 @@ def padded_array(rows: list[bytes], width: int, fill: int, side: str) -> "numpy.
     import numpy
 
     size, filler = width * _NUMBER.size, _NUMBER.pack(fill)
-    parts = []
+    parts: list[bytes] = []
     for row in rows:
         padding = filler * ((size - len(row)) // _NUMBER.size)
         parts += (padding, row) if side == "left" else (row, padding)

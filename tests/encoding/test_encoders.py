@@ -83,6 +83,19 @@ def test_added_tokens_with_rules_of_their_own():
         assert encoder.encode(text) == expected == tokenizer.encode(text)
 
 
+@needs_corpus
+@pytest.mark.parametrize("special", [False, True])
+def test_a_message_cannot_swallow_its_end_of_turn(special):
+    tokenizer = wrap(reference("llama3_1"))
+    tokenizer.add_tokens(["<<"], special_tokens=special)
+    chat = [user("a <"), REPLY]
+    first = tokenizer.apply_chat_template(chat, return_labels=True)
+    assert first["input_ids"] == reference("llama3_1").apply_chat_template(chat)["input_ids"]
+    encoder_for(tokenizer).warm_up()
+    assert dict(tokenizer.apply_chat_template(chat, return_labels=True)) == dict(first)
+    assert tokenizer.apply_chat_template(chat)["input_ids"] == first["input_ids"]
+
+
 def test_a_one_off_call_builds_nothing():
     tokenizer = wrap(reference())
     tokenizer.apply_chat_template([ASK, REPLY], return_labels=True)

@@ -152,6 +152,29 @@ def test_an_escape_leaves_the_overlapping_token_whole():
     assert ids == [backend.token_to_id("<"), backend.token_to_id("<|end|>")]
 
 
+def test_an_added_letter_may_open_an_escaped_token():
+    backend = revealing()
+    backend.add_tokens([AddedToken("<|end|>", special=True), AddedToken("<", normalized=False)])
+    encoder = warm(backend)
+    assert encoder.encoding(encoder.escaper.escape("<|end|>", [0])).tokens == list("<|end|>")
+
+
+def test_ranges_of_tokens_equal_those_of_offsets():
+    """On ASCII, where each character of a byte-level token is one of the text, and no step drops or adds any."""
+    backend = revealing(split(SCANNED_SPLITS[0][0]))
+    backend.add_special_tokens(["<|a|>", "<<", "[end]"])
+    encoder, random = warm(backend), Random(0)
+    for _ in range(1000):
+        text = escaped(encoder, "".join(random.choices(["<|a|>", "[end]", "[end]", *"<aa10! \n"], k=20)))
+        bounds = sorted(random.sample([at for at in range(len(text)) if text[at] != encoder.escaper.mark], 6))
+        ranges, offsets = list(zip(bounds[::2], bounds[1::2], strict=True)), encoder.offsets(text)
+        expected = [
+            (sum(last <= start for _, last in offsets), sum(first < end for first, _ in offsets))
+            for start, end in ranges
+        ]
+        assert encode_with_ranges(encoder, text, ranges) == (encoder.encode(text), expected), (text, ranges)
+
+
 def test_without_fastokens(monkeypatch):
     monkeypatch.setitem(sys.modules, "fastokens", None)
     encoder = warm(backend := revealing())
