@@ -15,6 +15,8 @@ def kind(token: Token) -> str:
 def label(token: Token) -> str:
     if token.source is None:
         return "template"
+    if token.role == token.source:
+        return visible(token.source)
     if token.role is not None:
         return f"{visible(token.source)} {visible(token.role)}"
     # The path into a tool's schema changes with nearly every token.
