@@ -60,7 +60,7 @@ def check_each(name: str | None) -> list[float]:
 
 def check_commands() -> list[float]:
     command = [sys.executable, "-m", "chat_templating", "check"]
-    return [seconds(lambda path=path: subprocess.run([*command, path], capture_output=True)) for path in TEMPLATES]
+    return [seconds(lambda path=path: subprocess.run([*command, path], capture_output=True)) for path in TEMPLATES[::4]]
 
 
 def inspect_chats(count: int) -> list[str]:
@@ -85,7 +85,7 @@ def main() -> None:
     runs = {
         "`check(file)`": in_fresh_process(check_each, None),
         "`check(file, tokenizer=qwen3)`": in_fresh_process(check_each, "qwen3"),
-        "`chat-templating check FILE`, the whole process": check_commands(),
+        "`chat-templating check FILE`, the whole process (every fourth template)": check_commands(),
     }
     rows = [[how, f"{statistics.median(times):.2f} s", f"{max(times):.2f} s"] for how, times in runs.items()]
     print_table([f"Each of {len(TEMPLATES)} templates", "Median", "Slowest"], rows)

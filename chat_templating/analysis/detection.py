@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from chat_templating.analysis.likelihood import MIN_HEADER_LOG_PROBABILITY, header_log_probability
 from chat_templating.analysis.model_format import ModelFormat
 from chat_templating.analysis.sources import NameOrTokenizer
-from chat_templating.conversation.generation import ModelRunner
 from chat_templating.formats import FORMAT_NAMES, Format, get_format
 from chat_templating.loading import load_tokenizer
 from chat_templating.storage.origin import origin_of
@@ -89,6 +88,9 @@ def detect(tok: NameOrTokenizer, model: "PreTrainedModel | None" = None) -> Dete
     """Rank the built-in formats by the vocabulary and, with `model`, by how likely it finds each assistant header."""
     model_format = ModelFormat.of(load_tokenizer(tok))
     if model is not None:
+        # It needs torch, which the vocabulary's evidence does without.
+        from chat_templating.conversation.generation import ModelRunner
+
         ModelRunner(model)  # Refuses what is no causal language model.
     candidates = [_weigh(get_format(name), model_format, model) for name in FORMAT_NAMES]
     origin = origin_of(model_format.tokenizer)

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from chat_templating.analysis.model_format import ModelFormat
 from chat_templating.analysis.report import Report
 from chat_templating.analysis.sources import NameOrTokenizer
-from chat_templating.contract.generation import check_generation
 from chat_templating.contract.recording import record
 from chat_templating.contract.schema import Terms
 from chat_templating.contract.verification import verify_terms
@@ -58,6 +57,9 @@ class Contract:
         model_format = ModelFormat.of(tok)
         report = verify_terms(self.terms, model_format)
         if model is not None and not model_format.fault:
+            # It needs torch, which the other checks do without.
+            from chat_templating.contract.generation import check_generation
+
             check_generation(model_format, model, report)
         return report
 

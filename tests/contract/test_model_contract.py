@@ -1,6 +1,8 @@
 import datetime
 import pickle
 import re
+import subprocess
+import sys
 
 import pytest
 from tokenizers import normalizers
@@ -252,3 +254,8 @@ def test_a_template_that_loses_its_system_message_fails_though_rearranging_would
         contract, tokenizer(tmp_path / "new", SOUND.replace("in messages", "in messages if m.role != 'system'"))
     )
     assert found[0].cause == "Only one of the two templates accepts this conversation."
+
+
+def test_each_documented_name_imports_without_transformers_or_torch():
+    script = "import sys; from chat_templating.contract import *; print({'transformers', 'torch'} & sys.modules.keys())"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"
