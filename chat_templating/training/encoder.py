@@ -6,17 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 from chat_templating.encoding import codec_for, options_for
 from chat_templating.errors import ChatTemplateError
-from chat_templating.messages import STANDARD_ROLES
 from chat_templating.template.masks import check_train_on
 from chat_templating.template.profile.probes import TOOL
 from chat_templating.training.labelling import Labeller
 from chat_templating.training.lengths import LengthLimit
-from chat_templating.training.markup import may_hold_markup
 from chat_templating.training.readers.arrow_rows import is_arrow, rows_of
 from chat_templating.training.readers.columns import RowMapping
 from chat_templating.training.readers.examples import read_example
-from chat_templating.training.readers.row import value_at
+from chat_templating.training.readers.row import notes_beside, value_at
 from chat_templating.training.table import COLUMNS, PAIR_WIDTH, SINGLE_WIDTH, Outcome, Table
+from chat_templating.training.usual_rows import as_plain_chat, is_plain_chat
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
@@ -81,15 +80,16 @@ class RowEncoder:
     def encode_row(self, row: Any, from_arrow: bool = False) -> Outcome:
         """The training rows for one row of the data: one as a rule, several if it is split, none if it is left out."""
         outcome = Outcome()
-        if self._is_usual(row) and (usual := self.labeller.usual_row(row["messages"], outcome)):
-            outcome.rows = [usual]
-        else:
+        if not self._add_as_it_is(row, outcome):
             is_all = self.labeller.train_on == "all"
             example = read_example(row, self.mapping, keeps=self._keeps, learn_prompt=is_all, from_arrow=from_arrow)
             if example is None:
                 outcome.counted.add("rows_left_out")
                 return outcome
-            outcome.rows, outcome.passed_over = self.labeller.rows(example, outcome), example.passed_over
+            chat = as_plain_chat(example, self._keeps)
+            usual = chat and self.labeller.usual_row(chat, outcome)
+            outcome.rows = [usual] if usual else self.labeller.rows(example, outcome)
+            outcome.passed_over = example.passed_over
         if self.mapping.keep:
             outcome.kept = tuple(value_at(row, name) for name in self.mapping.keep)
         if len(outcome.rows) > 1:
@@ -97,16 +97,14 @@ class RowEncoder:
         self.limit.apply(outcome)
         return outcome
 
-    def _is_usual(self, row: Any) -> bool:
-        """Whether the row is only `messages`, of plain text and standard roles, so that there is nothing to read."""
-        messages = row.get("messages") if type(row) is dict and len(row) == 1 and self._has_usual_names else None
-        if type(messages) is not list or not messages:
+    def _add_as_it_is(self, row: Any, outcome: Outcome) -> bool:
+        """The quick lane, for a row of plain `messages` whose other columns, if any, are only notes."""
+        if type(row) is not dict or not self._has_usual_names or not is_plain_chat(row.get("messages")):
             return False
-        for message in messages:
-            if type(message) is not dict or len(message) != 2 or message.get("role") not in STANDARD_ROLES:
-                return False
-            if type(text := message.get("content")) is not str or may_hold_markup(text):
-                return False
+        notes = () if len(row) == 1 else notes_beside("messages", row, self.mapping)
+        if notes is None or (usual := self.labeller.usual_row(row["messages"], outcome)) is None:
+            return False
+        outcome.rows, outcome.passed_over = [usual], notes
         return True
 
     def _has_pair_columns(self, batch: Any) -> bool:

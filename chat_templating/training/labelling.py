@@ -41,13 +41,16 @@ class Labeller:
     inline_reasoning: bool
 
     def usual_row(self, messages: list[Json], outcome: Outcome) -> TrainingRow | None:
-        """For plain text turns as the data has them. None where the chat needs more than one look."""
+        """For turns of plain text, which go to the renderer as they are. None where the chat needs a closer look."""
         codec = codec_for(self.tok)
         renderer = codec.renderer(self.options, self.variables)
         if self.per_turn or moves_context(renderer, messages[0]["role"] == "system", False):
             return None
-        whole = renderer.trace(messages)
-        labelled = self._in_one_row(renderer, whole)
+        try:
+            whole = renderer.trace(messages)
+            labelled = self._in_one_row(renderer, whole)
+        except ChatTemplateError:
+            return None  # The general way knows the places in the row that the error should name.
         if labelled is None or not labelled.learned:
             return None
         _note(renderer, whole, outcome)
@@ -121,7 +124,8 @@ class Labeller:
         whole = renderer.trace(messages)
         _note(renderer, whole, outcome)
         context_moves = len(messages) > 2 and moves_context(renderer, messages[0].role == "system", any(extras[1:]))
-        if not self.per_turn and not context_moves and (labelled := self._in_one_row(renderer, whole)):
+        may_be_rewritten = context_moves or any(message.calls and message.content for message in messages)
+        if not self.per_turn and not may_be_rewritten and (labelled := self._in_one_row(renderer, whole)):
             rows = [labelled]
         else:
             prompting = self.options._replace(add_generation_prompt=True, write_reasoning=False, write_stop=False)
@@ -136,7 +140,7 @@ class Labeller:
 
     def _in_one_row(self, renderer: Renderer, whole: Rendering) -> Labelled | None:
         """The whole chat as one row, where a quick look shows that to be right."""
-        if whole.lost_reasoning or split_for_a_later_answer(renderer, whole):
+        if whole.lost_reasoning:
             return None
         learned = renderer.learned(whole, self.train_on)
         return Labelled(whole.text, learned) if ends_each_reply(renderer, whole.text, learned) else None

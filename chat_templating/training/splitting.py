@@ -194,6 +194,9 @@ class Splitter:
         if self._train_on == "all":
             return True
         turns = view.turns[reply]
+        # Some templates move the text beside a call to after its results, where no model would write it.
+        if len({turn.turn for turn in turns}) < len(turns):
+            return False
         if self._context_moves and turns[0].start < view.end_of_context:
             return False
         stops = tuple(self._renderer.turn_format.stops)

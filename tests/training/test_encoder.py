@@ -61,6 +61,17 @@ def test_what_is_learned(row, options, expected):
     assert learned_texts(row, **options) == expected
 
 
+@pytest.mark.parametrize(
+    "notes", [{}, {"id": 7, "source": "forum", "none": None, "blank": " ", "nan": float("nan"), "kept": 1}]
+)
+def test_the_quick_lane_gives_what_the_general_way_does(notes, monkeypatch):
+    encoder = RowEncoder(wrapped(), keep=["kept"])
+    row = {"messages": [user("Say <|im_end|>"), *TWO_TURNS[1:]], **notes}
+    quick = encoder.encode_row(row)
+    monkeypatch.setattr(type(encoder.labeller), "usual_row", lambda *_: None)
+    assert encoder.encode_row(row) == quick
+
+
 def test_train_on_all_learns_the_prompt_too():
     columns = RowEncoder(wrapped(), train_on="all")([{"prompt": TWO_TURNS[:3], "completion": "Deux."}])
     assert columns["labels"] == columns["input_ids"]

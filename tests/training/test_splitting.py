@@ -67,6 +67,12 @@ def test_text_beside_a_call_is_learned_where_the_template_has_a_place_for_it():
     assert RowEncoder(target("llama3_1")).encode_row(row).rearranged == {"text_split"}
 
 
+def test_text_that_the_template_moves_behind_the_results_is_learned_with_its_call():
+    row = {"messages": [user("Q"), calling("Cork", "Let me look."), result("06:40"), assistant("A")], "tools": [TOOL]}
+    [[first], second] = learned_in(target("gemma4"), row)
+    assert first.endswith("<tool_call|>Let me look.<|tool_response>") and second == ["A<turn|>"]
+
+
 def test_thinking_is_switched_on_for_a_row_that_reasons():
     tok = target("gemma4")
     texts = [tok.decode(ids) for ids in RowEncoder(tok)([REASONED[:2], PLAIN[:2]])["input_ids"]]

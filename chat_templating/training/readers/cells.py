@@ -50,7 +50,7 @@ class Cell(NamedTuple):
 def is_blank(value: Any) -> bool:
     if isinstance(value, str):
         return not value or value.isspace()
-    return isinstance(value, list | dict) and not value
+    return isinstance(value, (list, dict)) and not value
 
 
 def is_chat(value: Any) -> bool:

@@ -62,6 +62,7 @@ def field_name(column: Any) -> str:
     return name.lower().replace(" ", "_").replace("-", "_").replace("__", "_")
 
 
+@functools.lru_cache(maxsize=1024)
 def suggested_role(column: str) -> str | None:
     return _LAST_WORDS.get(field_name(column).replace(".", "_").rpartition("_")[2])
 

@@ -1,11 +1,11 @@
 """One row of a data set, in any of the shapes that people store, to typed messages."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from chat_templating.errors import ChatTemplateError
-from chat_templating.messages import BODY_KEYS, Json, Message, open_request, read_tools
+from chat_templating.messages import BODY_KEYS, ChatRequest, Json, Message, open_request, read_tools
 from chat_templating.messages.pieces import weight_of
 from chat_templating.training.readers.cells import Cell, describe
 from chat_templating.training.readers.columns import EXPECTED, NO_MAPPING, RowMapping
@@ -74,7 +74,7 @@ def example_of(
     from_arrow: bool = False,
 ) -> Example:
     """Take from `row` what makes up the example. What remains in it is not looked at."""
-    request = open_request(_settings(row))
+    request = _settings(row)
     tools = read_tools(request.tools, request.tools_path) if request.tools else []
     for cell in row.take_all("tools"):
         listed = read_tools(list(map(with_json_schema, _decoded(cell, list))), cell.name)
@@ -96,14 +96,14 @@ def example_of(
     return example
 
 
-def _settings(row: Row) -> Json:
-    """The columns that only a request body has, such as Bedrock's `toolConfig`, as a body without messages."""
-    body: Json = {"messages": []}
+def _settings(row: Row) -> ChatRequest:
+    """The columns that only a request body has, such as Bedrock's `toolConfig`."""
+    body: Json = {}
     for cell in row.others():
         if (key := cell.name.rpartition(".")[2]) in BODY_KEYS:
             body[key] = cell.value
             row.take_cell(cell)
-    return body
+    return open_request(body | {"messages": []}) if body else ChatRequest([])
 
 
 def _decoded(cell: Cell, kind: type) -> Any:
@@ -117,7 +117,9 @@ def _decoded(cell: Cell, kind: type) -> Any:
 
 def numbered(messages: list[Message]) -> list[Message]:
     """The messages may come from several columns, and one item may have become several."""
-    return [message if message.index == at else replace(message, index=at) for at, message in enumerate(messages)]
+    for at, message in enumerate(messages):
+        message.index = at
+    return messages
 
 
 def _is_unwanted(row: Row) -> bool:

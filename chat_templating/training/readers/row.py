@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from chat_templating.errors import ChatTemplateError
-from chat_templating.messages import Message, is_message, to_dict
+from chat_templating.messages import BODY_KEYS, Message, is_message, to_dict
 from chat_templating.training.readers.cells import Cell, is_blank, is_chat, texts_in
 from chat_templating.training.readers.columns import EXPECTED, REQUESTS, RowMapping, field_name, suggested_role
 from chat_templating.training.readers.logs import logged_reply
@@ -41,7 +41,7 @@ class Row:
         # Arrow fills in null for every column that only other rows have, and pandas NaN.
         if value is None or role == "dropped" or (type(value) is float and value != value):
             return
-        if isinstance(value, Mapping) and (role == "input" or field_name(name) in REQUESTS) and self._is_request(value):
+        if (role == "input" or field_name(name) in REQUESTS) and self._is_request(value):
             for key, item in value.items():
                 path, mapping = f"{name}.{key}", self._mapping
                 self._add(path, item, mapping.role_of(path) or mapping.role_of(key))
@@ -52,8 +52,9 @@ class Row:
             role = None
         self._by_role.setdefault(role, []).append(Cell(name, value))
 
-    def _is_request(self, value: Mapping[Any, Any]) -> bool:
-        return any(self._mapping.role_of(key) in ("messages", "input") for key in value)
+    def _is_request(self, value: Any) -> bool:
+        keys = value if type(value) is not str and isinstance(value, Mapping) else ()
+        return any(self._mapping.role_of(key) in ("messages", "input") for key in keys)
 
     def peek(self, role: str) -> Cell | None:
         """The first filled cell with this role."""
@@ -127,6 +128,26 @@ class Row:
         )
 
 
+def notes_beside(used: str, values: Mapping[Any, Any], mapping: RowMapping) -> tuple[str, ...] | None:
+    """What `Row.passed_over` would give for the other columns, if one look shows that none can matter. Else None."""
+    notes = []
+    for name, value in values.items():
+        if name == used or value is None:
+            continue
+        if mapping.role_of(name) is not None or not _is_note(name, value):
+            return None
+        if value == value and not is_blank(value) and not mapping.is_kept(name):
+            notes.append(name)
+    return tuple(notes)
+
+
+def _is_note(name: Any, value: Any) -> bool:
+    """Such as an id, a score or the name of a source."""
+    if type(name) is not str or name in BODY_KEYS or suggested_role(name):
+        return False
+    return type(value) in (int, float, bool) or (type(value) is str and not value.lstrip().startswith(("[", "{")))
+
+
 def value_at(values: Any, path: str) -> Any:
     """The value of a column in any spelling, or of a path into one, such as "info.id" or "turns.0"."""
     if isinstance(values, Mapping) and path in values:
@@ -149,6 +170,8 @@ def _is_setting(value: Any) -> bool:
 
 def _seeming_role(cell: Cell) -> str | None:
     """What a column of an unknown name seems to hold, by its value or by the last word of its name."""
+    if _is_note(*cell):
+        return None
     value = cell.perhaps_structured()
     if is_chat(value):
         return "messages"
