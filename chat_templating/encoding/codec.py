@@ -26,12 +26,6 @@ class ChatCodec:
         renderers = RendererCache(template, special_tokens, self.control_tokens, encoder.escaper, declared)
         self.renderer, self.bind = renderers.renderer, renderers.bind
 
-    @property
-    def stop_token_ids(self) -> list[int]:
-        from chat_templating.encoding.stops import template_stop_ids
-
-        return template_stop_ids(self)
-
     def row(self, renderer: Renderer, conversation: Any, train_on: str | None) -> Row:
         """One chat's ids, and with `train_on` those that are learned."""
         if train_on is None:

@@ -6,7 +6,7 @@ from chat_templating.template.fitting import Piece
 from chat_templating.template.fitting.rearranging import SEPARATOR
 from chat_templating.template.profile import TurnFormat
 from chat_templating.template.spans import Range, Rendering
-from chat_templating.template.turns import Turn, find_turns  # noqa: F401
+from chat_templating.template.turns import find_turns
 
 TRAIN_ON = ("assistant", "last", "all")
 

@@ -4,21 +4,19 @@ from functools import cached_property
 from typing import Any
 
 from chat_templating.engine import Run
-from chat_templating.messages import Message, as_list  # noqa: F401
-from chat_templating.template.checks.control import ControlGuard, Exposure
+from chat_templating.messages import Message
+from chat_templating.template.checks.control import Exposure
 from chat_templating.template.checks.dropped import dropped_error, is_reasoning, lost_reasoning_error
 from chat_templating.template.checks.proof import proves_written
-from chat_templating.template.compiled import CompiledTemplate
 from chat_templating.template.continuation import Continuer
 from chat_templating.template.extras import Extras
-from chat_templating.template.fitting import FittedChat, Fitter
+from chat_templating.template.fitting import FittedChat
 from chat_templating.template.fitting.stand_ins import restore
 from chat_templating.template.history import ReplyWriter, with_final_stop
 from chat_templating.template.masks import LearnedText
-from chat_templating.template.options import RenderOptions, field_to_continue
-from chat_templating.template.profile import TurnFormat
-from chat_templating.template.prompt_text import OpenPromptText, PromptText
+from chat_templating.template.profile import Profile, TurnFormat, TurnOrder
 from chat_templating.template.runner import Runner
+from chat_templating.template.settings import Settings
 from chat_templating.template.spans import Range, Rendering
 from chat_templating.template.tracing import TracingRunner
 from chat_templating.template.turns import Turn, find_turns
@@ -30,52 +28,52 @@ class Renderer:
     A `conversation` is anything that `read_messages` takes.
     """
 
-    def __init__(
-        self,
-        template: CompiledTemplate,
-        options: RenderOptions,
-        guard: ControlGuard,
-        extras: Extras,
-        control_tokens: frozenset[str],
-    ) -> None:
-        self.template, self.options, self.profile = template, options, extras.profile
-        self._guard, self._extras, self._control_tokens = guard, extras, control_tokens
-        self.prefill = field_to_continue(options.continue_final_message)
-        self.is_prompt = bool(options.add_generation_prompt or self.prefill)
-        self.text_type = OpenPromptText if self.is_prompt else PromptText
-        self.turn_order = template.turn_order_under(extras.settings, bool(extras.tools))
-        self._fitter = Fitter(self.profile, self.turn_order, options, extras.tools)
-        self._runner = Runner(template.program, extras.variables, options.now)
-        self._adds_to_replies = options.keep_history or options.write_reasoning or options.write_stop
+    def __init__(self, settings: Settings, extras: Extras) -> None:
+        self._settings, self._extras, self._guard = settings, extras, settings.guard
+        self.options, self.prefill, self.text_type = settings.options, settings.prefill, settings.text_type
+        self._fitter = settings.fitter_with_tools if extras.tools else settings.fitter
+        self._runner = Runner(settings.template.program, settings.variables | extras.variables, settings.options.now)
+        # That of the variables, tools and documents.
+        self._exposure = max(settings.exposure, extras.exposure)
 
     def allowing_drops(self) -> "Renderer":
-        options = self.options._replace(allow_dropped=True)
-        return Renderer(self.template, options, self._guard, self._extras, self._control_tokens)
+        return Renderer(self._settings.allowing_drops, self._extras)
 
-    @cached_property
+    @property
+    def is_prompt(self) -> bool:
+        return self._settings.is_prompt
+
+    @property
+    def profile(self) -> Profile:
+        return self._settings.profile
+
+    @property
     def turn_format(self) -> TurnFormat:
-        return self.template.turn_format_under(self._extras.settings, self._control_tokens)
+        return self._settings.turn_format
+
+    @property
+    def turn_order(self) -> TurnOrder:
+        return self._fitter.order
 
     @cached_property
     def _tracing(self) -> TracingRunner:
-        return TracingRunner(
-            self._runner, self._extras, None if self.options.allow_dropped else self.template.drop_finder
-        )
+        return TracingRunner(self._runner, self._settings, self._extras)
 
     @cached_property
     def _continuer(self) -> Continuer:
-        return Continuer(self.prefill, self._runner, self._tracing, self.turn_format, self.template.literals)
+        return Continuer(self.prefill, self._runner, self._tracing, self.turn_format, self.profile.literals)
 
     def read(self, conversation: Any) -> list[Message]:
         """The typed messages, which `text` and `trace` take too."""
-        return self._fitter.read(conversation)
+        return self._fitter.read(conversation, self._extras.tools)
 
     def text(self, conversation: Any) -> str:
-        chat = self._fitter.fit(conversation)
+        chat = self._fitter.fit(conversation, self._extras.tools)
         if exposure := self._guard.exposure(chat.texts):
             exposure = self._protect(chat, exposure)
-        exposure = max(exposure, self._extras.exposure) if self._extras.exposure else exposure
-        if exposure is not Exposure.MARKER and not chat.has_invented_role and not self._adds_to_replies:
+        if self._exposure:
+            exposure = max(exposure, self._exposure)
+        if exposure is not Exposure.MARKER and not chat.has_invented_role and not self._settings.adds_to_replies:
             text = self._plain_text(chat, exposure)
             if text is not None:
                 if chat.verbatim or chat.has_hidden_text or self._extras.has_hidden_text:
@@ -103,19 +101,19 @@ class Renderer:
 
     def trace(self, conversation: Any, with_extras: bool = False) -> Rendering:
         """Spans for tools and documents are certain only `with_extras`."""
-        chat = self._fitter.fit(conversation)
+        chat = self._fitter.fit(conversation, self._extras.tools)
         if exposure := self._guard.exposure(chat.texts):
             exposure = self._protect(chat, exposure)
-        return self._trace(chat, max(exposure, self._extras.exposure), with_extras)
+        return self._trace(chat, max(exposure, self._exposure), with_extras)
 
     def _protect(self, chat: FittedChat, exposure: Exposure) -> Exposure:
         if exposure is not Exposure.MARKER:
             return exposure
-        return self._guard.protect(chat, may_escape=self._extras.exposure is not Exposure.MARKER)
+        return self._guard.protect(chat, may_escape=self._exposure is not Exposure.MARKER)
 
     def _trace(self, chat: FittedChat, exposure: Exposure, with_extras: bool) -> Rendering:
         if self.prefill:
-            with_extras = with_extras or bool(self._extras.variables["documents"])
+            with_extras = with_extras or "documents" in self._extras.variables
             rendering = self._continuer.trace(chat, with_extras, self.options.allow_dropped)
         else:
             rendering, losses = self._tracing.trace(chat, with_extras)
@@ -124,7 +122,7 @@ class Renderer:
             if losses:
                 raise dropped_error(losses, chat)
         rendering = self._restored(rendering)
-        if self._adds_to_replies:
+        if self._settings.adds_to_replies:
             rendering = self._with_whole_replies(rendering)
         if chat.unescaped is not None and not self._guard.escapes_survived(rendering.text):
             return self._trace(chat.unescaped, Exposure.MARKER, with_extras)
@@ -142,7 +140,7 @@ class Renderer:
         options, chat = self.options, rendering.chat
         last = len(chat.messages) - 1
         if options.keep_history or (options.write_reasoning and last in rendering.unwritten_reasoning()):
-            lenient = TracingRunner(self._runner, self._extras, None)
+            lenient = TracingRunner(self._runner, self._settings.allowing_drops, self._extras)
 
             def as_final(turn: int) -> Rendering:
                 shorter = chat.with_messages(chat.messages[: turn + 1])
@@ -166,5 +164,5 @@ class Renderer:
             for turn, origin in rendering.unwritten_reasoning().items():
                 if learned.includes_turn(turn):
                     raise lost_reasoning_error(origin, self.options.keep_history)
-        is_marked = self.template.program.constants.has_generation_blocks
+        is_marked = self._settings.template.program.constants.has_generation_blocks
         return learned.ranges(self.turn_format, rendering.generated if is_marked else None, bool(self.prefill))

@@ -15,8 +15,9 @@ from chat_templating.template.extras import Extras
 from chat_templating.template.inputs import Inputs
 from chat_templating.template.options import DEFAULT_OPTIONS, RenderOptions, check_options, read_variables
 from chat_templating.template.renderer import Renderer
+from chat_templating.template.settings import Settings
 
-_MAX_RENDERERS = 512
+_MAX_KEPT = 1024
 _MAX_BYTES = 1 << 20
 
 
@@ -37,7 +38,8 @@ class RendererCache:
             name: token for name, token in special_tokens.items() if name in template.variables or name == "eos_token"
         }
         self._control_tokens, self._declared = frozenset(control_tokens), declared
-        self._kept: dict[tuple[Any, ...], Renderer] = {}
+        # Renderers, and the settings and tools that they are made of.
+        self._kept: dict[tuple[Any, ...], Any] = {}
         self._bytes = 0
 
     @cached_property
@@ -69,28 +71,50 @@ class RendererCache:
     ) -> Renderer:
         of_tools = b"" if tools is None else serialize(tools) if type(tools) is list else None
         of_variables = "" if not variables else repr(variables) if collect_strings(variables, []) else None
-        key = (of_tools, of_variables, options, tools_path)
-        may_keep = documents is None and options.now is None
-        if type(options.continue_final_message) is not bool:
+        if type(options.continue_final_message) is not bool or options.now is not None:
             check_options(options)
-        if may_keep and (renderer := self._kept.get(key)):
+        key = (of_tools, tools_path, of_variables, options)
+        if documents is None and (renderer := self._kept.get(key)):
             return renderer
-        check_options(options)
-        template, guard = self._template, self._guard if options.sanitize_control_tokens else self._idle_guard
-        if variables and options.locked:
-            self._refuse_other_tokens(variables)
-        settings = self._token_variables | read_variables(variables, template.variables) if variables else None
-        extras = Extras(template, options, guard, settings or self._token_variables, self._special_tokens)
-        extras.add_tools(tools, tools_path, of_tools)
-        extras.add_documents(documents)
-        renderer = Renderer(template, options, guard, extras, self._control_tokens)
-        if may_keep and of_tools is not None and of_variables is not None:
-            size = len(of_tools) + len(of_variables)
-            self._bytes += size
-            if self._bytes > _MAX_BYTES or len(self._kept) >= _MAX_RENDERERS:
-                self._kept, self._bytes = {}, size
-            self._kept[key] = renderer
+        settings = self._settings(options, variables or {}, of_variables)
+        renderer = Renderer(settings, self._extras(settings, tools, tools_path, of_tools, documents))
+        if documents is None and options.now is None and of_tools is not None and of_variables is not None:
+            self._keep(key, renderer, 0)
         return renderer
+
+    def _keep(self, key: tuple[Any, ...], value: Any, size: int) -> None:
+        self._bytes += size
+        if self._bytes > _MAX_BYTES or len(self._kept) >= _MAX_KEPT:
+            self._kept, self._bytes = {}, size
+        self._kept[key] = value
+
+    def _settings(self, options: RenderOptions, variables: dict[str, Any], of_variables: str | None) -> Settings:
+        key = (of_variables, options)
+        if settings := self._kept.get(key):
+            return settings
+        check_options(options)
+        if options.locked:
+            self._refuse_other_tokens(variables)
+        variables = self._token_variables | read_variables(variables, self._template.variables)
+        guard = self._guard if options.sanitize_control_tokens else self._idle_guard
+        settings = Settings(self._template, options, variables, guard, self._special_tokens, self._control_tokens)
+        if of_variables is not None:
+            self._keep(key, settings, len(of_variables))
+        return settings
+
+    def _extras(self, settings: Settings, tools: Any, path: str, of_tools: bytes | None, documents: Any) -> Extras:
+        """Renderers with equal tools share them, and so the text that the template made of them."""
+        key = (of_tools, path, settings.profile, settings.guard, "tools")
+        if documents is None and (extras := self._kept.get(key)):
+            return extras
+        extras = Extras()
+        if tools is not None:
+            extras.add_tools(settings, tools, path, of_tools)
+        if documents is not None:
+            extras.add_documents(settings, documents)
+        elif of_tools is not None:
+            self._keep(key, extras, len(of_tools))
+        return extras
 
     def _refuse_other_tokens(self, variables: dict[str, Any]) -> None:
         for name in variables.keys() & {"bos_token", "eos_token", *self._special_tokens}:

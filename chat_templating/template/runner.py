@@ -16,7 +16,7 @@ _BLAME_DEPTH = 8
 
 class Runner:
     def __init__(self, program: Program, variables: dict[str, Any], now: datetime | None) -> None:
-        self._program, self._variables, self._now = program, variables, now
+        self._program, self.variables, self._now = program, variables, now
         self._values = program.bind(variables)
         self._position = program.position_of("messages")
 
@@ -43,7 +43,7 @@ class Runner:
         def outcome(kept: list[TemplateMessage]) -> str | RenderError:
             if monotonic() > deadline:
                 raise error
-            return self.attempt(kept, self._variables)
+            return self.attempt(kept, self.variables)
 
         def fails_alike(count: int) -> bool:
             return isinstance(other := outcome(messages[:count]), RenderError) and str(other) == str(error)

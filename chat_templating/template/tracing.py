@@ -4,13 +4,14 @@ import json
 from typing import Any, NamedTuple
 
 from chat_templating.engine import Run
-from chat_templating.template.checks.dropped import DropFinder, Loss, silent_turns
+from chat_templating.template.checks.dropped import Loss, silent_turns
 from chat_templating.template.checks.proof import proves_written
 from chat_templating.template.checks.scalars import unwritten_scalars
 from chat_templating.template.extras import Extras
 from chat_templating.template.fitting import FittedChat
 from chat_templating.template.profile.probes import TEXT, TemplateMessage, text_part
 from chat_templating.template.runner import Runner
+from chat_templating.template.settings import Settings
 from chat_templating.template.spans import Origin, Rendering
 from chat_templating.template.tracer import Tracer
 
@@ -31,24 +32,24 @@ class _TracedRun(NamedTuple):
 
 
 class TracingRunner:
-    def __init__(self, runner: Runner, extras: Extras, drop_finder: DropFinder | None) -> None:
-        """Without a `drop_finder`, nothing counts as lost."""
-        self._runner, self._extras, self._drop_finder = runner, extras, drop_finder
+    def __init__(self, runner: Runner, settings: Settings, extras: Extras) -> None:
+        self._runner, self._settings, self._extras = runner, settings, extras
         self._tool_paths = [tool.path for tool in extras.tools]
+        self._is_exposed = bool(settings.exposure or extras.exposure)
 
     def trace(self, chat: FittedChat, with_extras: bool, add_generation_prompt: bool | None = None) -> Trace:
-        extras, variables = self._extras, self._extras.variables
+        extras, variables = self._extras, self._runner.variables
         if add_generation_prompt is not None:
             variables = variables | {"add_generation_prompt": add_generation_prompt}
         chat.tool_paths = self._tool_paths
         # Tracing tools costs more than tracing most chats, so it waits for a reason.
-        with_extras = with_extras or bool(extras.exposure)
+        with_extras = with_extras or self._is_exposed
         rendering, run, copies = self._spans(chat, variables, with_extras)
-        if self._drop_finder is None:
+        if self._settings.options.allow_dropped:
             return Trace(rendering, [])
-        if extras.needed and not with_extras and not proves_written(run, extras.needed, []):
+        if extras.needed and not with_extras and not proves_written(run, [], extras.needed):
             rendering, run, copies = self._spans(chat, variables, True)
-        losses = list(self._drop_finder.find(rendering, variables))
+        losses = list(self._settings.template.drop_finder.find(rendering, variables))
         if silent := silent_turns(rendering):
             losses += self._unwritten(chat, variables, silent)
         if len(rendering.origins) > len(chat.messages):
@@ -63,7 +64,8 @@ class TracingRunner:
         tracer = Tracer(chat)
         messages = tracer.messages()
         if with_extras:
-            variables = variables | {name: tracer.value(variables[name], None, name) for name in self._extras.to_trace}
+            names = [*self._extras.variables, *self._settings.exposed]
+            variables = variables | {name: tracer.value(variables[name], None, name) for name in names}
         run = self._runner.run(chat, messages, variables)
         return _TracedRun(Rendering.of(run, chat, tracer.origins), run, messages)
 
@@ -72,7 +74,7 @@ class TracingRunner:
         speaking = chat.with_messages(chat.messages.copy())
         speaking.pieces = None
         for turn in silent:
-            content = self._extras.profile.content(chat.role(turn), TEXT)
+            content = self._settings.profile.content(chat.role(turn), TEXT)
             speaking.messages[turn] = chat.messages[turn] | {"content": content}
         heard = {span.origin.turn for span in self._spans(speaking, variables, False).rendering.spans}
         return [Loss(Origin(chat, turn, "content", (), ""), "") for turn in silent if turn not in heard]

@@ -4,8 +4,10 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from enum import IntEnum
 from functools import cached_property
+from typing import Any
 
 from chat_templating.errors import ChatTemplateError
+from chat_templating.messages.plain import collect_strings
 from chat_templating.template.checks.token_rules import TokenRules
 from chat_templating.template.escaping import Escaper
 from chat_templating.template.fitting import FittedChat
@@ -63,6 +65,7 @@ class ControlGuard:
             (initial, re.compile(f"{any_of(heads)}|{_cut_off_starts(heads)}").search)
             for initial, heads in by_initial.items()
         ]
+        self._encoded_initials = [initial.encode() for initial in (*by_initial, self.mark)]
         words = _completions(tokens, profile.literals)
         self._completes = re.compile(rf"\0(?:{any_of(words)})(?![^\W_])").search if words else None
 
@@ -90,9 +93,18 @@ class ControlGuard:
         starts = [text.lstrip()[: _SCREENED_LENGTH + 1] for text in texts]
         return bool(self._completes and self._completes("\0" + "\0".join(starts)))
 
-    def may_concern(self, text: str) -> bool:
-        """False only if no string within `text` has any exposure."""
-        return self._completes is not None or self.mark in text or any(initial in text for initial, _ in self._screens)
+    def exposure_of(self, value: Any) -> Exposure:
+        """Of tools, documents or a variable. These are escaped only after rendering, and so is text that has a mark."""
+        texts: list[str] = []
+        collect_strings(value, texts)
+        return Exposure.MARKER if any(self.mark in text for text in texts) else self.exposure(texts)
+
+    def may_concern(self, serialized: bytes) -> bool:
+        """False only if no string within these bytes has any exposure."""
+        for initial in self._encoded_initials:
+            if initial in serialized:
+                return True
+        return self._completes is not None
 
     def protect(self, chat: FittedChat, may_escape: bool) -> Exposure:
         """Change the chat so that the template sees no marker that it should not. Returns the exposure that is left."""

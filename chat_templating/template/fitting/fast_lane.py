@@ -1,9 +1,11 @@
 """Reading and fitting in one pass, for the usual chat: transformers' own shape, in an order that needs no change.
 
-It gives what the general way gives, or None. The caller's dicts go to the template as they are, where they can.
+It gives the prompt that the general way gives, or None. The caller's dicts go to the template as they are, where they
+can.
 """
 
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from chat_templating.errors import ChatTemplateError
 from chat_templating.messages.plain import unshared
@@ -13,10 +15,9 @@ from chat_templating.template.fitting.stand_ins import keep_verbatim
 from chat_templating.template.profile import Profile, TurnOrder
 from chat_templating.template.profile.probes import TemplateMessage
 
-# The last turn in `TurnOrder`'s letters, after a message of each role that has only text.
-_LETTERS = {"system": "S", "user": "U", "assistant": "A"}
-# The turns after which such a message needs no rearranging on any template.
-_MAY_FOLLOW = {"system": ("",), "user": ("", "S", "A", "R"), "assistant": ("U", "R")}
+# For a message that has only text: its letter in `TurnOrder`, and the turns after which it is never rearranged.
+_TEXT_TURNS = {"system": ("S", ("",)), "user": ("U", ("", "S", "A", "R")), "assistant": ("A", ("U", "R"))}
+_REPLY_KEYS = frozenset({"role", "content", "tool_calls", "reasoning_content"})
 _RESULT_KEYS = frozenset({"role", "content", "tool_call_id", "name"})
 # Shorter strings may be one object in several places, such as a text and a role.
 _SHORT = 12
@@ -24,35 +25,67 @@ _SCALARS = (int, float, bool)
 _MAX_DEPTH = 16
 
 
+class _CallHabits(NamedTuple):
+    """What the template takes as given."""
+
+    calls: bool
+    parallel_calls: bool
+    text_beside_calls: bool
+    any_id: bool
+    missing_id: bool
+    missing_name: bool
+    json_results: bool
+
+
 class FastLane:
     def __init__(self, profile: Profile, order: TurnOrder, is_prefill: bool) -> None:
         self._profile, self._order, self._is_prefill = profile, order, is_prefill
-        self._may_follow = {role: after for role, after in _MAY_FOLLOW.items() if role in profile.text_roles}
+        self._text_turns = {role: turn for role, turn in _TEXT_TURNS.items() if role in profile.text_roles}
+
+    @cached_property
+    def _takes(self) -> _CallHabits:
+        profile, order, results = self._profile, self._order, self._profile.results
+        splits = order.splits_text_from_call
+        return _CallHabits(
+            calls=profile.reads_usual_calls and "tool" in profile.text_roles and results.ignores_order_of_keys,
+            parallel_calls=not order.splits_parallel_calls,
+            text_beside_calls=not any(
+                splits(reasons, answered) for reasons in (False, True) for answered in (False, True)
+            ),
+            any_id=results.accepts_any_id and not results.names_calls_by_id,
+            missing_id=not results.needs_ids,
+            missing_name=not results.needs_names,
+            json_results=not results.encodes_json_twice,
+        )
 
     def fit(self, given: list[Any]) -> FittedChat | None:
         chat = FittedChat()
-        messages, needed, texts, may_follow = chat.messages, chat.needed, chat.texts, self._may_follow
+        messages, needed, texts, text_turns = chat.messages, chat.needed, chat.texts, self._text_turns
         last = ""
-        # The calls of the last reply that have no result yet, the next one last.
-        awaited: list[dict[str, Any]] = []
+        # The calls of the last reply, and how many of them have their result.
+        calls: list[dict[str, Any]] = []
+        answered = 0
         for message in given:
             if type(message) is not dict or type(role := message.get("role")) is not str:
                 return None
             content = message.get("content")
-            if len(message) == 2 and type(content) is str and role in may_follow:
-                if last not in may_follow[role]:
+            if len(message) == 2 and type(content) is str and role in text_turns:
+                letter, may_follow = text_turns[role]
+                if last not in may_follow:
                     return None
                 if len(content) < _SHORT:
                     content = unshared(content)
                     message = {"role": role, "content": content}
                 needed.append(content)
                 texts.append(content)
-                last = _LETTERS[role]
-            elif role == "tool" and (last == "C" or last == "R") and awaited:
-                message, last = self._result(message, content, awaited.pop(), chat), "R"
-            elif role == "assistant" and (last == "U" or last == "R"):
-                message, last = self._calling(message, content, chat), "C"
-                awaited = message["tool_calls"][::-1] if message else []
+                last = letter
+            elif role == "tool" and (last == "C" or last == "R") and answered < len(calls):
+                message, last = self._result(message, content, calls[answered], chat), "R"
+                answered += 1
+            elif role == "assistant" and (last == "U" or last == "R") and _REPLY_KEYS.issuperset(message):
+                message = self._reply(message, content, chat, is_last=len(messages) == len(given) - 1)
+                calls, answered = message.get("tool_calls", ()) if message else (), 0
+                last = "C" if calls else "A"
             else:
                 return None
             if message is None:
@@ -66,87 +99,104 @@ class FastLane:
         moves = self._order.moves_first_system
         return moves("S", last) or (self._is_prefill and moves("S", "R"))
 
-    def _calling(self, message: TemplateMessage, content: Any, chat: FittedChat) -> TemplateMessage | None:
-        profile, calls = self._profile, message.get("tool_calls")
-        if type(calls) is not list or not calls or len(message) != 2 + ("content" in message):
+    def _reply(self, message: TemplateMessage, content: Any, chat: FittedChat, is_last: bool) -> TemplateMessage | None:
+        """One with calls, with reasoning, or with both."""
+        if "reasoning_content" in message:
+            reasoning, fields = message["reasoning_content"], self._profile.reasoning_fields
+            if type(reasoning) is not str or len(reasoning) < _SHORT or reasoning is content or not fields:
+                return None
+            message = message | dict.fromkeys(fields, reasoning)
+            chat.has_reasoning = True
+            chat.texts.append(reasoning)
+            if is_last:
+                chat.needed.append(reasoning)
+        has_calls = "tool_calls" in message
+        if has_calls and content is None:
+            message = message | {"content": ""}
+        elif type(content) is not str or "assistant" not in self._text_turns:
             return None
-        if not profile.reads_usual_calls or (len(calls) > 1 and self._order.splits_parallel_calls):
-            return None
-        if content is None or (type(content) is str and not content):
-            content = ""
-        elif (
-            type(content) is not str
-            or self._order.splits_text_from_call(False, True)
-            or self._order.splits_text_from_call(False, False)
-        ):
-            return None
-        else:
-            content = unshared(content) if len(content) < _SHORT else content
+        elif content or not has_calls:
+            if has_calls and not self._takes.text_beside_calls:
+                return None
+            if len(content) < _SHORT:
+                content = unshared(content)
+                message = message | {"content": content}
             chat.needed.append(content)
             chat.texts.append(content)
-        shaped = [self._call(call, chat) for call in calls]
-        if None in shaped or (len(calls) > 1 and len({call.get("id") for call in calls}) < len(calls)):
-            return None
-        return {"role": "assistant", "content": content, "tool_calls": shaped}
+        return self._with_calls(message, chat) if has_calls else message
 
-    def _call(self, call: Any, chat: FittedChat) -> dict[str, Any] | None:
-        if type(call) is not dict or call.get("type") != "function" or len(call) != 2 + ("id" in call):
+    def _with_calls(self, message: TemplateMessage, chat: FittedChat) -> TemplateMessage | None:
+        calls, takes = message["tool_calls"], self._takes
+        if type(calls) is not list or not calls or not takes.calls:
             return None
-        function, call_id, results = call.get("function"), call.get("id"), self._profile.results
-        if type(function) is not dict or len(function) != 2 or type(name := function.get("name")) is not str:
+        if len(calls) == 1:
+            call = self._call(calls[0], chat, takes)
+            return message if call is calls[0] else call and message | {"tool_calls": [call]}
+        fitted = [self._call(call, chat, takes) for call in calls]
+        if not takes.parallel_calls or None in fitted or len({call.get("id") for call in calls}) < len(calls):
             return None
-        if call_id is None:
-            if len(call) != 2 or results.needs_ids:
-                return None
-        elif type(call_id) is not str or not call_id or not results.accepts_any_id or results.names_calls_by_id:
+        return message | {"tool_calls": fitted}
+
+    def _call(self, call: Any, chat: FittedChat, takes: _CallHabits) -> dict[str, Any] | None:
+        if type(call) is not dict or type(function := call.get("function")) is not dict or len(function) != 2:
             return None
-        arguments = function.get("arguments")
-        if type(arguments) is str and arguments.startswith("{"):
-            try:
-                arguments = fit_arguments(arguments, self._profile, "")
-            except ChatTemplateError:
-                return None
-        elif type(arguments) is not dict:
+        name, arguments, call_id = function.get("name"), function.get("arguments"), call.get("id")
+        if type(name) is not str or len(name) < 2 or type(kind := call.get("type")) is not str or kind != "function":
             return None
-        if type(arguments) is str:
-            chat.texts.append(arguments)
-        elif not _collect_unless_null(arguments, chat.texts, 0):
-            return None
-        if not name:
-            return None
-        name = unshared(name)
-        chat.needed += (name, arguments) if arguments and arguments != "{}" else (name,)
-        function = {"name": name, "arguments": arguments}
-        if call_id is None:
+        if len(call) == 3 and type(call_id) is str and call_id and takes.any_id:
+            chat.texts += (name, call_id)
+        elif len(call) == 2 and takes.missing_id:
             chat.texts.append(name)
-            return {"type": "function", "function": function}
-        chat.texts += (name, call_id)
-        return {"id": call_id, "type": "function", "function": function}
+        else:
+            return None
+        fitted = self._from_text(arguments) if type(arguments) is str else arguments
+        if type(fitted) is str:
+            chat.texts.append(fitted)
+        elif type(fitted) is not dict or not _collect_unless_null(fitted, chat.texts, 0):
+            return None
+        chat.needed += (name, fitted) if fitted and fitted != "{}" else (name,)
+        # Some templates print the function as JSON, and so in the order of its keys.
+        if fitted is arguments and next(iter(function)) == "name":
+            return call
+        return call | {"function": {"name": name, "arguments": fitted}}
+
+    def _from_text(self, arguments: str) -> Any:
+        try:
+            return fit_arguments(arguments, self._profile, "") if arguments.startswith("{") else None
+        except ChatTemplateError:
+            return None
 
     def _result(
         self, message: TemplateMessage, content: Any, call: dict[str, Any], chat: FittedChat
     ) -> TemplateMessage | None:
         """Only a result that answers the next call in order."""
-        results, call_id, name = self._profile.results, message.get("tool_call_id"), message.get("name")
-        if type(content) is not str or not _RESULT_KEYS.issuperset(message) or "tool" not in self._profile.text_roles:
+        if type(content) is not str or not _RESULT_KEYS.issuperset(message):
             return None
-        if call_id != call.get("id") or (name is None and results.needs_names):
+        takes, given = self._takes, content
+        if "tool_call_id" in message:
+            call_id = message["tool_call_id"]
+            if type(call_id) is not str or not takes.any_id or call_id != call.get("id", call_id):
+                return None
+            chat.texts.append(call_id)
+        elif "id" in call:
             return None
-        if name is not None and name != call["function"]["name"]:
+        if "name" in message:
+            name = message["name"]
+            if type(name) is not str or name != call["function"]["name"]:
+                return None
+            if name is call["function"]["name"]:
+                # Writing it here must not pass for writing the call's.
+                message = message | {"name": (name := unshared(name))}
+            chat.texts.append(name)
+        elif not takes.missing_name:
             return None
-        content = unshared(content) if len(content) < _SHORT else content
+        if len(content) < _SHORT:
+            content = unshared(content)
         chat.texts.append(content)
-        if results.encodes_json_twice:
+        if not takes.json_results:
             content = keep_verbatim(content, chat)
         chat.needed.append(content)
-        shaped = {"role": "tool", "content": content}
-        if call_id is not None:
-            shaped["tool_call_id"] = call["id"]
-            chat.texts.append(call["id"])
-        if name is not None:
-            name = shaped["name"] = unshared(call["function"]["name"])
-            chat.texts.append(name)
-        return shaped
+        return message if content is given else message | {"content": content}
 
 
 def _collect_unless_null(value: dict[Any, Any] | list[Any], texts: list[str], depth: int) -> bool:

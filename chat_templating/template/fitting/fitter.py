@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from chat_templating.messages import read_messages
-from chat_templating.messages.model import Message, Tool
+from chat_templating.messages import Message, Tool, read_messages
 from chat_templating.template.fitting.fast_lane import FastLane
 from chat_templating.template.fitting.fitted_chat import FittedChat
 from chat_templating.template.fitting.rearranging import Rearranger
@@ -14,24 +13,24 @@ from chat_templating.template.profile import Profile, TurnOrder
 
 
 class Fitter:
-    def __init__(self, profile: Profile, order: TurnOrder, options: RenderOptions, tools: Sequence[Tool]) -> None:
-        self._profile, self._order, self._options, self._tools = profile, order, options, tools
+    def __init__(self, profile: Profile, order: TurnOrder, options: RenderOptions) -> None:
+        self._profile, self.order, self._options = profile, order, options
         self._is_prefill = bool(options.continue_final_message)
         self._fast_lane = FastLane(profile, order, self._is_prefill)
 
-    def read(self, conversation: object) -> list[Message]:
-        return read_messages(conversation, self._tools, self._profile.names)
+    def read(self, conversation: object, tools: Sequence[Tool]) -> list[Message]:
+        return read_messages(conversation, tools, self._profile.names)
 
-    def fit(self, conversation: object) -> FittedChat:
+    def fit(self, conversation: object, tools: Sequence[Tool]) -> FittedChat:
         usual = self._fast_lane.fit(conversation) if type(conversation) is list else None
-        return usual or self.fit_messages(self.read(conversation))
+        return usual or self._fit_messages(self.read(conversation, tools))
 
-    def fit_messages(self, messages: list[Message]) -> FittedChat:
+    def _fit_messages(self, messages: list[Message]) -> FittedChat:
         """The general way, which the fast lane equals."""
         chat = FittedChat()
         if self._profile.works:
             messages = tie_results(messages, self._profile, chat.rearranged)
             if self._options.rearrange:
-                messages = Rearranger(self._profile, self._order, chat.rearranged).rearrange(messages, self._is_prefill)
+                messages = Rearranger(self._profile, self.order, chat.rearranged).rearrange(messages, self._is_prefill)
         Shaper(chat, self._profile, self._options.allow_dropped).add_all(messages)
         return chat

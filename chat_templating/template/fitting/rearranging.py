@@ -10,11 +10,11 @@ from chat_templating.template.fitting.results import match_results
 from chat_templating.template.profile import Profile, TurnOrder
 
 SEPARATOR = MovedPart("text", "", "\n\n")
-_LETTERS = {"user": "U", "assistant": "A", "tool": "R"}
+_LETTERS = {"system": "S", "user": "U", "assistant": "A", "tool": "R"}
 
 
 def letter_of(message: Message) -> str:
-    """How `TurnOrder` writes a turn that is not the system's. An invented speaker counts as a user."""
+    """How `TurnOrder` writes a turn. An invented speaker counts as a user."""
     return "C" if message.calls else _LETTERS.get(message.role, "U")
 
 
@@ -23,15 +23,20 @@ class Rearranger:
         self._profile, self._order, self._done = profile, order, done
 
     def rearrange(self, messages: list[Message], is_prefill: bool) -> list[Message]:
-        if any(message.role == "system" for message in messages):
+        # One look at the order spares most chats most steps.
+        letters = "".join(["C" if message.calls else _LETTERS.get(message.role, "U") for message in messages])
+        if "S" in letters:
             # A reply that the model is to go on with can follow the prompt for it.
-            answered = messages[:-1] if is_prefill and messages[-1].role == "assistant" else messages
-            last = next((letter_of(message) for message in reversed(answered) if message.role != "system"), "U")
-            messages = self._place_systems(messages, last)
-        messages = self._join_neighbours(messages)
-        if any(message.calls for message in messages):
+            answered = letters[:-1] if is_prefill and letters[-1] in "AC" else letters
+            last = answered.replace("S", "")[-1:] or "U"
+            if letters.rfind("S") or self._order.moves_first_system(self._system_letter(messages[0]), last):
+                messages = self._place_systems(messages, last)
+                letters = "".join(map(letter_of, messages))
+        if "UU" in letters or "AA" in letters or "AC" in letters:
+            messages = self._join_neighbours(messages)
+        if "C" in letters:
             messages = self._split_calls(messages)
-        return self._lead_with_user(messages)
+        return self._lead_with_user(messages) if letters.lstrip("S")[:1] in ("A", "C") else messages
 
     def _note(self, kind: str, message: Message) -> None:
         self._done.append(Rearrangement(kind, message.path))

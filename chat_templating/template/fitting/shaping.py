@@ -25,8 +25,18 @@ class Shaper:
     def add_all(self, messages: list[Message]) -> None:
         chat = self._chat
         chat.sources = messages
+        text_roles = self._profile.text_roles - {"tool"}
         for message in messages:
-            chat.messages.append(self._shape(message, is_last=message is messages[-1]))
+            text = message.content
+            has_more = message.calls or message.labels or message.role_as_given or message.role not in text_roles
+            if type(text) is not str or has_more or not (message.reasoning is message.name is message.call_id is None):
+                chat.messages.append(self._shape(message, is_last=message is messages[-1]))
+                continue
+            # Most messages are only a role and a text.
+            text = unshared(text)
+            chat.texts.append(text)
+            chat.needed.append(text)
+            chat.messages.append({"role": message.role, "content": text})
 
     def _shape(self, message: Message, is_last: bool) -> TemplateMessage:
         chat, profile = self._chat, self._profile
@@ -57,27 +67,20 @@ class Shaper:
         return shaped
 
     def _add_reasoning(self, shaped: TemplateMessage, reasoning: str, is_last: bool) -> None:
-        """Give the reasoning each name that templates read, as transformers does."""
-        chat = self._chat
+        chat, fields = self._chat, self._profile.reasoning_fields
         reasoning = reasoning and unshared(reasoning)
-        for field in REASONING_FIELDS:
-            if field != "reasoning" or self._profile.mentions(field):
-                shaped[field] = reasoning
-        chat.texts.append(reasoning)
-        if reasoning:
-            chat.has_reasoning = True
+        shaped.update(dict.fromkeys(fields, reasoning))
+        chat.has_reasoning = chat.has_reasoning or bool(reasoning)
+        if fields:
+            chat.texts.append(reasoning)
             # Templates may leave out that of earlier turns.
-            if is_last and not self._reasoning_part_type():
+            if is_last and reasoning:
                 chat.needed.append(reasoning)
-
-    def _reasoning_part_type(self) -> str | None:
-        reasoning_format = self._profile.reasoning
-        return reasoning_format.part_type if reasoning_format else None
 
     def _content(self, message: Message) -> Any:
         content = message.content
-        if message.reasoning and (part_type := self._reasoning_part_type()):
-            return self._with_reasoning_part(message, message.reasoning, part_type)
+        if message.reasoning and (reasoning := self._profile.reasoning) and reasoning.part_type:
+            return self._with_reasoning_part(message, message.reasoning, reasoning.part_type)
         if isinstance(content, list):
             return self._parts(message, fit_parts(message, content, self._profile, self._allow_dropped))
         if isinstance(content, Data):

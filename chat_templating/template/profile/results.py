@@ -38,6 +38,7 @@ class ResultHabits:
         *,
         names_results: bool = True,
         content: str = RESULT,
+        reverses_keys: bool = False,
     ) -> str:
         """One call for each of `call_ids`, and their results. Empty unless all of that is written."""
         shapes, values, contents = self._shapes, (VALUE, LAST_VALUE)[: len(call_ids)], (content, MORE_TEXT)
@@ -52,12 +53,20 @@ class ResultHabits:
             chat.append(shapes.message("tool", contents[at]) | {key: value for key, value in labels.items() if value})
             if call["id"] is None:
                 del call["id"]
+        if reverses_keys:
+            calling["tool_calls"] = [dict(reversed(call.items())) for call in calling["tool_calls"]]
+            chat = [dict(reversed(message.items())) for message in chat]
         text = shapes.render(chat)
         return text if all(word in text for word in (*values, RESULT)) else ""
 
     @cached_property
     def _one_round(self) -> str:
         return self._render([CALL_ID], [CALL_ID])
+
+    @cached_property
+    def ignores_order_of_keys(self) -> bool:
+        """False where a whole message or call is printed as JSON."""
+        return self._render([CALL_ID], [CALL_ID], reverses_keys=True) == self._one_round
 
     @cached_property
     def needs_ids(self) -> bool:

@@ -1,1 +1,0 @@
-from chat_templating.messages import REASONING_FIELDS  # noqa: F401
