@@ -204,12 +204,12 @@ class ChatTemplateMixin(_Base):
             self, getattr(super(), "parse_response", None), response, schema, prefix=prefix, tools=tools
         )
 
-    def stream_reply(self, prompt: Any, tools: Any = None, stop: Any = None) -> "ReplyStream":
+    def stream_reply(self, prompt: Any, tools: Any = None, stop: Any = None, **options: Any) -> "ReplyStream":
         """A parser for the reply to `prompt`, whose `feed(ids or text)` and `finish()` give OpenAI's deltas."""
         from chat_templating.replies import stream_reply
 
         storage.drop_stale_response_template(self)
-        return stream_reply(self, prompt, tools, stop)
+        return stream_reply(self, prompt, tools, stop, **options)
 
     def get_response_parser(self, *args: Any, **options: Any) -> Any:
         """transformers' method. Without a `response_template`, the reply's format is derived from the chat template."""
