@@ -13,6 +13,8 @@ from chat_templating.cli.set import (
     Template,
     TemplateRevision,
     TemplateSubfolder,
+    WithResponseTemplate,
+    derive_response_template,
     print_warnings,
     read_candidate,
 )
@@ -32,6 +34,7 @@ def command(
     template_subfolder: TemplateSubfolder = None,
     allow_missing_tokens: AllowMissingTokens = False,
     allow_dropped: AllowDroppedMedia = False,
+    response_template: WithResponseTemplate = False,
 ) -> None:
     """Commit a template, and nothing else, to a Hub repo."""
     from chat_templating.storage.hub import HubRepo, UnknownRepoError
@@ -45,7 +48,8 @@ def command(
     except UnknownRepoError as error:
         hint = " For a folder, use `chat-templating set`." if os.path.isdir(repo) else ""
         raise ChatTemplateError(f"{error}{hint}") from None
-    push = plan_push(candidate, target, StoreOptions(allow_missing_tokens, allow_dropped))
+    derived = derive_response_template(candidate, repo, target.commit, target.subfolder) if response_template else None
+    push = plan_push(candidate, target, StoreOptions(allow_missing_tokens, allow_dropped, derived))
     print_warnings(push.notes)
     if not push.changes:
         print(printable(push.nothing_to_change))

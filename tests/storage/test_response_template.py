@@ -1,9 +1,10 @@
 import json
 
 import pytest
+from transformers import PreTrainedTokenizerBase
 
-from chat_templating import AutoChatTokenizer, storage
-from tests.storage.checkpoints import NEW, OLD, make_checkpoint, write
+from chat_templating import AutoChatTokenizer, ChatTemplateError, storage
+from tests.storage.checkpoints import CHATML_TOKENS, NEW, OLD, contents, make_checkpoint, plain, write
 
 load = AutoChatTokenizer.from_pretrained
 DERIVED = {
@@ -74,3 +75,31 @@ def test_one_that_somebody_wrote_or_edited_stays(run_cli, folder, tmp_path):
     status, _, errors = run_cli("set", folder, write(tmp_path / "new.jinja", NEW))
     assert (status, held_by(load(folder))) == (0, AUTHORS)
     assert "keeps the response_template that was written for its former template" in errors
+
+
+@pytest.mark.skipif(not hasattr(PreTrainedTokenizerBase, "get_response_parser"), reason="this transformers reads none")
+@pytest.mark.parametrize("way", ["set", "push", "save_chat_template", "push_chat_template"])
+def test_plain_transformers_parses_replies_with_the_stored_one(run_cli, hub, tmp_path, way):
+    folder = make_checkpoint(tmp_path / "model/inner", tokens=CHATML_TOKENS, chat_template=OLD).parent
+    repo = hub.add("owner/model", folder)
+    target = "owner/model" if "push" in way else folder
+    if way in ("set", "push"):
+        assert run_cli(way, target, "chatml", "--response-template", "--subfolder", "inner")[0] == 0
+    else:
+        tok = load(target, subfolder="inner")
+        tok.load_chat_template("chatml")
+        getattr(tok, way)(target, response_template=True)
+    assert len(repo.commits) == (2 if "push" in way else 1)
+    reply = '<tool_call>\n{"name": "tide", "arguments": {"port": "Cork"}}\n</tool_call><|im_end|>'
+    message = plain(target, subfolder="inner").parse_response(reply, prefix="<|im_start|>assistant\n")
+    assert message["tool_calls"][0]["function"] == {"name": "tide", "arguments": {"port": "Cork"}}
+
+
+def test_a_format_that_cannot_be_expressed_changes_nothing(run_cli, folder, monkeypatch):
+    def refuse(tok):
+        raise ChatTemplateError("It cannot be expressed.")
+
+    monkeypatch.setattr("chat_templating.replies.export_response_template", refuse)
+    before = contents(folder)
+    assert run_cli("set", folder, "zephyr", "--response-template") == (2, "", "error: It cannot be expressed.\n")
+    assert contents(folder) == before
