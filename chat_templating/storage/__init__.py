@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from chat_templating.storage.byte_order_mark import loadable
 from chat_templating.storage.copies import StoredTemplates
 from chat_templating.storage.holders import Holder
 from chat_templating.storage.hooks import after_load, after_processor_save, load_with, save_with_tokenizer
@@ -26,7 +25,6 @@ __all__ = [
     "is_mistral_common",
     "load_chat_template",
     "load_with",
-    "loadable",
     "origin_of",
     "push_chat_template",
     "read_templates",

@@ -42,9 +42,6 @@ def by_name(value: Any, where: str) -> Templates:
     return {name: normalize(source) for name, source in named_templates(value, where).items()}
 
 
-exactly_by_name = named_templates
-
-
 def as_attribute(templates: Templates) -> str | Templates | None:
     """The form that `tokenizer.chat_template` takes."""
     return templates[DEFAULT] if set(templates) == {DEFAULT} else dict(templates) or None

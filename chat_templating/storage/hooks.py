@@ -22,7 +22,6 @@ from chat_templating.storage.copies import (
 )
 from chat_templating.storage.holders import Holder, is_tokenizer, templates_held_by, tokenizer_of
 from chat_templating.storage.media import lost_media
-from chat_templating.storage.origin import LOADED_FROM as LOADED_FROM
 from chat_templating.storage.origin import Origin, record_origin
 from chat_templating.storage.response_template import drop_stale_response_template
 from chat_templating.storage.sources import Source, hub_options_in, read_place

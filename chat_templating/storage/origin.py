@@ -4,7 +4,6 @@ import os
 from typing import NamedTuple
 
 _ATTRIBUTE = "_chat_template_origin"
-LOADED_FROM = "_chat_template_loaded_from"
 
 
 class Origin(NamedTuple):
@@ -37,5 +36,3 @@ def origin_of(holder: object) -> Origin | None:
 
 def record_origin(holder: object, origin: Origin) -> None:
     setattr(holder, _ATTRIBUTE, origin)
-    if origin.commit:
-        setattr(holder, LOADED_FROM, origin[:3])
