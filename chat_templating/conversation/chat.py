@@ -258,12 +258,13 @@ class Conversation:
             )
         self._rollout.log.check_logprobs(given=False)
         turn = self._next_turn([] if text is None else self._intake.of_item(text, self.messages), choice, options)
-        stop_ids = self._rollout.stops.ids(self.stop_token_ids, self._runner.setting("eos_token_id", options))
+        stops = self._rollout.stops
+        stop_ids = stops.final_ids(stops.ids(self.stop_token_ids, self._runner.setting("eos_token_id", options)))
         return self._runner, turn, self._runner.completed(options, len(turn), self.max_length, stop_ids, self.tokenizer)
 
     def _watcher(self) -> "Watcher | None":
         stops = self._rollout.stops
-        return (lambda reply: bool(stops.text_at_end(reply))) if stops.texts else None
+        return stops.has_ended if stops.needs_watching else None
 
     def _stream(self, runner: "ModelRunner", turn: Turn, options: Json) -> Generator[Piece, None, None]:
         stop_ids = options["eos_token_id"]

@@ -8,7 +8,7 @@ from transformers import AutoModelForCausalLM, LlamaConfig
 
 from chat_templating import Conversation
 from chat_templating.conversation.generation import ModelRunner
-from tests.conversation.helpers import encode, template, tokenizer_for
+from tests.replies.helpers import encode, template, tokenizer_for
 from tests.support import FIXTURES, SMOL
 
 SAYS = "<think>\nHm.\n</think>\n\nHello \x1b[2J.<|im_end|>"

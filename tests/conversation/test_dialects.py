@@ -4,7 +4,7 @@ import pytest
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 
 from chat_templating import ChatTemplateError
-from tests.conversation.helpers import encode, template, tokenizer_for
+from tests.replies.helpers import encode, template, tokenizer_for
 
 SCHEMA = {"type": "object", "properties": {"port": {"type": "string"}}}
 TIDE = {"name": "tide", "description": "The tide."}

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from chat_templating import ChatTemplateError
-from tests.conversation.helpers import (
+from tests.replies.helpers import (
     QUESTION,
     TOOLS,
     calling,

@@ -6,7 +6,7 @@ import pytest
 
 from chat_templating import ChatTemplateError, wrap
 from chat_templating.errors import DroppedInputError
-from tests.conversation.helpers import (
+from tests.replies.helpers import (
     QUESTION,
     TOOLS,
     calling,
@@ -84,12 +84,12 @@ def test_two_sampled_calls_where_a_turn_holds_one(keep_history):
     chat = tok.start_chat(tools=TOOLS, messages=[QUESTION], keep_history=keep_history)
     first = chat.prompt_ids()
     calls = [f'{{"name": "{tool["function"]["name"]}", "parameters": {{"count": 1}}}}' for tool in TOOLS]
-    assert len(chat.add_reply(encode(tok, "".join(calls) + "<|eot_id|>"))["tool_calls"]) == 2
+    assert len(chat.add_reply(encode(tok, "; ".join(calls) + "<|eot_id|>"))["tool_calls"]) == 2
     for text in "AB":
         chat.add(result(text))
     turns = re.sub(r"<\|end_header_id\|>\n\n|<\|start_header_id\|>", "|", tok.decode(chat.prompt_ids()[len(first) :]))
     if keep_history:
-        expected = ["".join(calls), '|ipython|"A"', '|ipython|"B"', "|assistant|"]
+        expected = ["; ".join(calls), '|ipython|"A"', '|ipython|"B"', "|assistant|"]
     else:
         expected = [calls[0], '|ipython|"A"', f"|assistant|{calls[1]}", '|ipython|"B"', "|assistant|"]
     assert turns.split("<|eot_id|>") == expected

@@ -8,8 +8,9 @@ import torch
 from transformers import ByT5Tokenizer, GenerationConfig
 
 from chat_templating import ChatTemplateError, wrap
-from tests.conversation.helpers import encode, learned, template, tokenizer_for
 from tests.conversation.models import counting_inputs, saying, tiny_model
+from tests.replies.formats import FORMATS
+from tests.replies.helpers import TOOLS, encode, functions, learned, template, tokenizer_for
 from tests.support import model, reference, wrapped
 
 QUESTIONS = ["What is the capital of France?", "And of Italy?", "Name a river there.", "Is it long?", "Thanks!"]
@@ -166,3 +167,15 @@ def test_a_copy_shares_the_model_and_goes_on_alike():
 def test_a_max_length_that_the_prompt_fills():
     with pytest.raises(ChatTemplateError, match="counts the prompt too"):
         wrapped().start_chat(model()).send("Hi", max_length=5)
+
+
+@pytest.mark.parametrize("keep_history", [False, True])
+def test_a_stop_that_may_stand_before_a_call_ends_only_an_answer(keep_history):
+    tok = tokenizer_for(FORMATS["a call is a role"])
+    chat = tok.start_chat(tiny_model(tok), tools=TOOLS, keep_history=keep_history)
+    call = encode(tok, 'Wait.<|next|>\n\ntool use<|says|>\n{"name": "get_weather", "parameters": {}}<|next|>')
+    answer, invented = encode(tok, "Sunny.<|next|>"), encode(tok, "\n\nuser<|says|>\nI am made up.")
+    assert functions(chat.send("Hi", **saying(call + invented))) == [{"name": "get_weather", "arguments": {}}]
+    assert "".join(chat.stream({"role": "tool", "content": "Result"}, **saying(answer + invented))) == "Sunny."
+    assert learned(chat.training_example()) == call + answer
+    assert tok.decode(chat.training_example()["input_ids"]).count("tool use") == 1

@@ -8,8 +8,8 @@ import torch
 
 from chat_templating.compat import cache_argument, holds_only_keys_and_values
 from chat_templating.conversation.model_fingerprint import fingerprint
-from tests.conversation.helpers import encode, template, tokenizer_for
 from tests.conversation.models import counting_inputs, saying, tiny_model
+from tests.replies.helpers import encode, template, tokenizer_for
 
 FIRST = "Hello there " * 6
 
@@ -135,6 +135,8 @@ def test_a_changed_adapter_reads_the_prompt_again(tok, change):
 
 
 LONG_ROPE = {"rope_type": "longrope", "rope_theta": 1e4, "short_factor": [1.0] * 8, "long_factor": [4.0] * 8}
+# Older versions of transformers replace the frequencies at each step, which counts as a changed model.
+KEEPS_LONG_ROPE = cache_argument() == "cache"
 JAMBA = {"attn_layer_period": 2, "attn_layer_offset": 1, "num_experts": 1, "use_mamba_kernels": False}
 # With each, whether it goes on from its cache in the second, the third and the last of five turns.
 ARCHITECTURES = {
@@ -148,7 +150,10 @@ ARCHITECTURES = {
         {"max_position_embeddings": 60, "rope_parameters": {"rope_type": "dynamic", "rope_theta": 1e4, "factor": 4.0}},
         [True, False, False],
     ),
-    "long RoPE": ({"rope_parameters": LONG_ROPE | {"original_max_position_embeddings": 60}}, [None, False, True]),
+    "long RoPE": (
+        {"rope_parameters": LONG_ROPE | {"original_max_position_embeddings": 60}},
+        [None, False, KEEPS_LONG_ROPE],
+    ),
 }
 
 

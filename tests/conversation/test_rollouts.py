@@ -7,8 +7,8 @@ import torch
 
 from chat_templating import ChatTemplateError
 from chat_templating.template import Renderer
-from tests.conversation.helpers import QUESTION, TOOLS, encode, learned, spelled, template, tokenizer_for
 from tests.conversation.models import counting_inputs, saying, tiny_model
+from tests.replies.helpers import QUESTION, TOOLS, encode, learned, spelled, template, tokenizer_for
 
 END = "<|im_end|>"
 CALL = '<tool_call>\n{"name": "get_weather", "arguments": {"count": 1}}\n</tool_call>'

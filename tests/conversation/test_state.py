@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from chat_templating import ChatTemplateError, wrap
 from chat_templating.conversation import resume_chat
-from tests.conversation.helpers import TOOLS, encode, learned, spelled, template, tokenizer_for
 from tests.conversation.models import tiny_model
+from tests.replies.helpers import TOOLS, encode, learned, spelled, template, tokenizer_for
 from tests.support import FIXTURES
 
 END = "<|im_end|>"
