@@ -25,7 +25,8 @@ def tokenizer_of(holder: Holder) -> "PreTrainedTokenizerBase":
 
 
 def templates_held_by(holder: Holder) -> Templates:
-    """A processor with no template of its own has its tokenizer's."""
-    from chat_templating.encoding import templates_of
-
-    return by_name(templates_of(holder) or templates_of(tokenizer_of(holder)), KEY)
+    """Its own templates or its class's default. A processor with neither has its tokenizer's."""
+    for owner in (holder, tokenizer_of(holder)):
+        if templates := owner.chat_template or getattr(owner, "default_chat_template", None):
+            return by_name(templates, KEY)
+    return {}
