@@ -31,18 +31,20 @@ Row = dict[str, Any]
 
 
 def workloads(name: str) -> dict[str, list[Row]]:
-    """The chats that this tokenizer's template renders whole. A tenth of each file is for warming up."""
-    from chat_templating import AutoChatTokenizer, ChatTemplateError
+    """The chats that both we and transformers render. A tenth of each file is for warming up."""
+    from jinja2 import TemplateError
+
+    from chat_templating import AutoChatTokenizer
 
     ours, theirs = AutoChatTokenizer.from_pretrained(tokenizer_path(name)), contender("transformers", name, "text")
 
-    def is_whole(row: Row) -> bool:
+    def renders(row: Row) -> bool:
         try:
-            return ours.apply_chat_template(row["messages"], row.get("tools"), tokenize=False) == theirs(row)
-        except ChatTemplateError:
+            return bool(ours.apply_chat_template(row["messages"], row.get("tools"), tokenize=False) and theirs(row))
+        except TemplateError:
             return False
 
-    files = {file: list(filter(is_whole, read_rows(file))) for file in FILES}
+    files = {file: list(filter(renders, read_rows(file))) for file in FILES}
     loads = {"warm-up": [row for rows in files.values() for row in rows[::10]]}
     loads |= {file: [row for at, row in enumerate(rows) if at % 10] for file, rows in files.items()}
     # The longest chats, each sent again after every turn, as a chat server gets them.
@@ -50,7 +52,7 @@ def workloads(name: str) -> dict[str, list[Row]]:
     loads[source].sort(key=lambda row: len(row["messages"]) > 10)
     replayed = [loads[source].pop() for _ in range(10)]
     turns = (row | {"messages": row["messages"][:end]} for row in replayed for end in range(2, len(row["messages"])))
-    loads["growing"] = [row for row in turns if row["messages"][-1]["role"] != "assistant" and is_whole(row)]
+    loads["growing"] = [row for row in turns if row["messages"][-1]["role"] != "assistant" and renders(row)]
     return {file: rows for file, rows in loads.items() if len(rows) >= 10}
 
 
@@ -95,14 +97,19 @@ def _bare_pipeline(tokenizer: Any, output: str) -> Callable[[Row], Any]:
 
 
 def measure(kind: str, name: str, output: str, serialized: str) -> tuple[dict[str, float], float] | None:
-    """None where the contender cannot load this tokenizer."""
+    """None where the contender cannot load this tokenizer or run its template."""
     try:
         call = contender(kind, name, output)
     except ValueError:
         return None
     # Parsed anew, so that no two requests share an object, as on a server.
     loads = json.loads(serialized)
-    microseconds_each(call, loads.pop("warm-up"))
+    try:
+        microseconds_each(call, loads.pop("warm-up"))
+    except Exception:
+        if kind in (OURS, "transformers"):
+            raise
+        return None
     gc.collect()
     return {file: microseconds_each(call, rows) for file, rows in loads.items()}, peak_megabytes()
 
@@ -129,7 +136,7 @@ def report(name: str, output: str, serialized: str, runs: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tokenizers", nargs="*", default=["qwen3", "llama3_1"])
+    parser.add_argument("tokenizers", nargs="*", default=["qwen3", "llama3_1", "gemma4"])
     parser.add_argument("--runs", type=int, default=3, help="fresh processes for each contender; the median counts")
     parser.add_argument("--output", choices=CONTENDERS, nargs="*", default=list(CONTENDERS))
     arguments = parser.parse_args()

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import importlib
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +24,14 @@ def holds_only_keys_and_values(cache: "Cache") -> bool:
     # Older versions have no layer that stands for "nothing".
     plain = (cache_utils.DynamicLayer, cache_utils.DynamicSlidingWindowLayer, getattr(cache_utils, "DummyLayer", None))
     return type(cache) is cache_utils.DynamicCache and all(type(layer) in plain for layer in cache.layers)
+
+
+def chat_parsing() -> Any:
+    """transformers' own parser of response templates. None in versions that lack it."""
+    try:
+        return importlib.import_module("transformers.utils.chat_parsing")
+    except ModuleNotFoundError:
+        return None
 
 
 @functools.cache

@@ -3,6 +3,7 @@
 import re
 from typing import TYPE_CHECKING, Any
 
+from chat_templating.compat import chat_parsing
 from chat_templating.encoding import codec_for
 from chat_templating.errors import ChatTemplateError
 from chat_templating.messages import Json
@@ -24,7 +25,6 @@ from chat_templating.replies.markup import (
 )
 from chat_templating.replies.reply_format import ReplyFormat, reply_format
 from chat_templating.replies.syntax import CallSyntax, Layout, NamedBody, Notation, ObjectBody, PairsBody
-from chat_templating.replies.transformers_parser import chat_parsing
 from chat_templating.template.profile.probes import ANSWER, THOUGHT
 
 if TYPE_CHECKING:

@@ -3,11 +3,11 @@
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from chat_templating.compat import chat_parsing
 from chat_templating.messages import REASONING_FIELDS, Json
 from chat_templating.replies.parsing.cursor import SPELLED, Cursor, Reading
 from chat_templating.replies.parsing.output import CallDraft, Output
 from chat_templating.replies.reply_format import ReplyFormat
-from chat_templating.replies.transformers_parser import chat_parsing
 from chat_templating.storage.response_template import is_derived
 
 if TYPE_CHECKING:

@@ -5,6 +5,7 @@ from typing import Any
 
 from chat_templating.engine import Run
 from chat_templating.messages import Message
+from chat_templating.messages.plain import unshared
 from chat_templating.template.checks.control import Exposure
 from chat_templating.template.checks.dropped import dropped_error, is_reasoning, lost_reasoning_error
 from chat_templating.template.checks.proof import proves_written
@@ -15,6 +16,7 @@ from chat_templating.template.fitting.stand_ins import restore
 from chat_templating.template.history import ReplyWriter, with_final_stop
 from chat_templating.template.masks import LearnedText
 from chat_templating.template.profile import Profile, TurnFormat, TurnOrder
+from chat_templating.template.profile.probes import TEXT
 from chat_templating.template.runner import Runner
 from chat_templating.template.settings import Settings
 from chat_templating.template.spans import Range, Rendering
@@ -94,10 +96,26 @@ class Renderer:
             needed = needed[:-1]
         else:
             run = self._runner.run(chat, chat.messages)
-        if proves_written(run, needed, self._extras.needed):
+        if proves_written(run, needed, self._extras.needed) or (
+            not self.prefill and self._only_skips_blanks(chat, run)
+        ):
             # A template that takes text out of the middle can join two halves of a token.
             return None if exposure and run.rewrote else run.text
         return run.text if self.options.allow_dropped and not exposure and not self.prefill else None
+
+    def _only_skips_blanks(self, chat: FittedChat, run: Run) -> bool:
+        """Whether all is written but empty messages, which the template would write if they had text."""
+        blank = {id(text) for text in chat.needed if isinstance(text, str) and not text}
+        if not blank or not proves_written(
+            run, [item for item in chat.needed if id(item) not in blank], self._extras.needed
+        ):
+            return False
+        turns = [turn for turn, message in enumerate(chat.messages) if id(message.get("content")) in blank]
+        speaking = chat.messages.copy()
+        for turn in turns:
+            speaking[turn] = speaking[turn] | {"content": unshared(TEXT)}
+        stand_ins = [speaking[turn]["content"] for turn in turns]
+        return len(turns) == len(blank) and proves_written(self._runner.run(chat, speaking), stand_ins, [])
 
     def trace(self, conversation: Any, with_extras: bool = False) -> Rendering:
         """Spans for tools and documents are certain only `with_extras`."""

@@ -143,6 +143,16 @@ def test_ids_that_the_template_accepts(ids):
     assert render(NINE_CHARACTERS, [*chat, ASK]).startswith(render(NINE_CHARACTERS, chat))
 
 
+def test_a_result_repeats_the_id_that_the_template_makes_up():
+    source = WITH_IDS.replace("{{ c.function.name }} {{ c.id }}", "fn.{{ c.function.name }}:{{ loop.index0 }}")
+    chat = [
+        ASK,
+        calling(openai_call("Cork", None), openai_call("Sligo", None)),
+        *(answer(text, None) for text in "xyz"),
+    ]
+    assert render(source, chat).endswith(turns("tool>fn.tide_table:0=x", "tool>fn.tide_table:1=y", "tool>=z"))
+
+
 def test_a_turn_that_holds_one_thing():
     chat = [ASK, calling(CORK, SLIGO, text="Let me look."), answer("11:15", "b"), answer("06:40", "a")]
     cork, sligo = (

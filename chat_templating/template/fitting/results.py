@@ -86,11 +86,14 @@ class _Tier:
 
     def _with_ids(self, calls: list[Call]) -> list[Call]:
         fitted, used = [], set()
-        for call in calls:
+        for position, call in enumerate(calls):
             call_id = self._accepted(call.id) if call.id and call.id not in used else None
             used.add(call.id)
             if self._habits.names_calls_by_id and call.name not in (call_id or ""):
                 call_id = f"functions.{call.name}:{self._calls_seen}"
+            elif call_id is None and (own := self._habits.own_ids):
+                number = own.first_number + (self._calls_seen if own.counts_through_chat else position)
+                call_id = f"{own.prefix}{call.name}{own.separator}{number}"
             elif call_id is None and self._habits.needs_ids:
                 call_id = f"call{self._calls_seen:05d}"
             fitted.append(call if call_id == call.id else replace(call, id=call_id))
@@ -116,7 +119,7 @@ class _Tier:
         """A result that answers no call of the message before it."""
         if result.call_id:
             return replace(result, call_id=self._accepted(result.call_id))
-        if not self._habits.needs_ids:
+        if not self._habits.refuses_missing_ids:
             return result
         self._strays_seen += 1
         return replace(result, call_id=f"tool{self._strays_seen:05d}")

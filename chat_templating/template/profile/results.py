@@ -2,8 +2,10 @@
 
 import functools
 import json
+import re
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from chat_templating.template.profile.probes import (
     CALL_ID,
@@ -23,6 +25,16 @@ from chat_templating.template.profile.shapes import Shapes
 
 _IDS = (CALL_ID, OTHER_CALL_ID)
 _NO_IDS = (None, None)
+
+
+class OwnIds(NamedTuple):
+    """Ids such as `functions.tide:0`: a prefix, the tool's name, a separator and a number."""
+
+    prefix: str
+    separator: str
+    first_number: int
+    # Else the numbers start again in each message.
+    counts_through_chat: bool
 
 
 class ResultHabits:
@@ -69,13 +81,40 @@ class ResultHabits:
         return self._render([CALL_ID], [CALL_ID], reverses_keys=True) == self._one_round
 
     @cached_property
+    def _without_ids(self) -> str:
+        return self._render([None], [None])
+
+    @cached_property
+    def _writes_call_ids(self) -> bool:
+        return CALL_ID in self._render([CALL_ID], [OTHER_CALL_ID])
+
+    @property
+    def refuses_missing_ids(self) -> bool:
+        return bool(self._one_round) and not self._without_ids
+
+    @cached_property
+    def own_ids(self) -> OwnIds | None:
+        """Some templates make up each call's id themselves, and expect its result to repeat that."""
+        if CALL_ID not in self._one_round or self._writes_call_ids:
+            return None
+        calling, shapes = self._shapes.calling(VALUE), self._shapes
+        result = shapes.message("tool", RESULT) | {"tool_call_id": CALL_ID}
+        text = after(shapes.render([shapes.message("user", QUESTION), calling, result, calling]), QUESTION)
+        ids = re.findall(rf"([\w.-]*){FUNCTION}([\w.:-]*?)(\d+)", text)
+        if len(ids) != 2:
+            return None
+        (prefix, separator, first), (_, _, second) = ids
+        return OwnIds(prefix, separator, int(first), counts_through_chat=first != second)
+
+    @cached_property
     def needs_ids(self) -> bool:
         """Whether calls without ids are refused, get a blank where the id goes, or get each other's results."""
         if not self._one_round:
             return False
-        without = self._render([None], [None])
-        blanks = (self._one_round.replace(CALL_ID, blank) for blank in ("", "None"))
-        if not without or (CALL_ID in self._one_round and without in blanks):
+        blanks = [self._one_round.replace(CALL_ID, blank) for blank in ("", "None")]
+        if self.refuses_missing_ids or self.own_ids:
+            return True
+        if self._writes_call_ids and self._without_ids in blanks:
             return True
         names = (FUNCTION, OTHER_FUNCTION)
         with_ids, without = self._render(_IDS, _IDS, names), self._render(_NO_IDS, _NO_IDS, names)
