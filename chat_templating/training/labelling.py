@@ -1,6 +1,5 @@
 """One example to its sequences of ids, each with the ranges that are learned."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -35,7 +34,7 @@ if TYPE_CHECKING:
 class Labeller:
     tok: "ChatTemplateMixin"
     options: RenderOptions
-    variables: Mapping[str, Any]
+    variables: Json
     train_on: str
     per_turn: bool
     inline_reasoning: bool

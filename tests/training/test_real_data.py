@@ -10,6 +10,7 @@ import os
 import pytest
 
 from chat_templating.errors import ChatTemplateError
+from chat_templating.messages import function_of
 from chat_templating.training import RowEncoder
 from chat_templating.training.readers.examples import read_example
 from tests.support import CORPUS, needs_corpus
@@ -21,7 +22,8 @@ TARGETS = ["qwen3", "qwen3_6", "llama3_1", "gemma4", "glm4moe", "gptoss"]
 # These have no prompt, no reply, or several replies to choose from, which `test_run.py` shows to be refused.
 NO_CHATS = ("mt_bench", "reasoning_r1")
 FILES = [path for path in sorted((CORPUS / "chats").glob("*")) if not path.name.startswith(NO_CHATS)]
-FAIR_REFUSALS = ("token ids alone cannot hold", "no format for reasoning")
+# Media, reasoning on a model that has none, and a result that follows no call.
+FAIR_REFUSALS = ("token ids alone cannot hold", "no format for reasoning", "conversations[2]")
 
 
 @functools.cache
@@ -42,8 +44,23 @@ def words(text):
     return " ".join(text.split())
 
 
-def arguments_of(value):
-    return json.loads(value) if isinstance(value, str) else value
+def decoded(value):
+    try:
+        return json.loads(value) if isinstance(value, str) else value
+    except ValueError:
+        return value
+
+
+def arguments_of(given):
+    """Formats without quotes cannot tell 2 from "2" where a call goes against its tool's schema."""
+    return {name: decoded(value) for name, value in decoded(given).items()}
+
+
+def with_every_called_tool(tools, messages):
+    """A call in bare JSON is known by its name, and some rows call a tool that they do not offer."""
+    called = {call.name for message in messages for call in message.calls}
+    missing = called.difference(function_of(tool)["name"] for tool in tools or ())
+    return [*(tools or ()), *({"name": name} for name in missing)] or None
 
 
 def text_of(message):
@@ -62,7 +79,7 @@ def check(messages, replies, text_was_split):
     assert words(" ".join(beside)) == words(" ".join(expected))
     calls = [call["function"] for reply in replies for call in reply.get("tool_calls", ())]
     expected = [(call.name, arguments_of(call.arguments)) for message in wanted for call in message.calls]
-    assert [(call["name"], call["arguments"]) for call in calls] == expected
+    assert [(call["name"], arguments_of(call["arguments"])) for call in calls] == expected
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
@@ -77,7 +94,8 @@ def test_what_is_learned_parses_back_to_the_source(name, path):
             for side, messages in enumerate((example.messages, example.rejected) if example else ()):
                 if messages:
                     sequences = [sequences[side] for sequences in outcome.rows]
-                    replies = [reply for each in sequences for reply in parsed(tok, each, example.tools)]
+                    tools = with_every_called_tool(example.tools, messages)
+                    replies = [reply for each in sequences for reply in parsed(tok, each, tools)]
                     check(messages, replies, "text_split" in outcome.rearranged)
         except ChatTemplateError as error:
             if not any(cause in str(error) for cause in FAIR_REFUSALS):

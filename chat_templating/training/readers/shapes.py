@@ -47,8 +47,8 @@ class ChatReader:
 
     def with_system(self, chat: Chat, cell: Cell) -> Chat:
         value = cell.value if isinstance(cell.value, list | Mapping) else cell.text()
-        if is_chat(value):
-            system = self._items(cell.name, value)
+        if is_chat(cell.value):
+            system = self._items(cell.name, cell.value)
         else:
             system = read_messages(ChatRequest([], system=value, system_path=cell.name), (), self.keeps)
         if chat[0].role != "system":
