@@ -39,18 +39,7 @@ class Encoder(ABC):
         return Cuts(self.added, self.escaper.mark)
 
     def encode(self, text: str, continues: bool = False) -> list[int]:
-        if self.escaper.mark not in text:
-            return self._whole_ids(text, continues)
-        ids: list[int] = []
-        for start, end, is_marked in self._runs(text):
-            run_ids = (self._marked_ids if is_marked else self._whole_ids)(text[start:end], continues or start > 0)
-            # The longer list stays, since copying an id takes a good part of the time of finding it.
-            if len(run_ids) > len(ids):
-                run_ids[:0] = ids
-                ids = run_ids
-            else:
-                ids += run_ids
-        return ids
+        return self._escaped_ids(text, continues) if self.escaper.mark in text else self._whole_ids(text, continues)
 
     def encode_many(self, texts: Sequence[str]) -> list[list[int]]:
         return list(map(self.encode, texts))
@@ -134,6 +123,12 @@ class Encoder(ABC):
             done = end
         if done < len(text):
             yield done, len(text), False
+
+    def _escaped_ids(self, text: str, continues: bool) -> list[int]:
+        ids: list[int] = []
+        for start, end, is_marked in self._runs(text):
+            ids += (self._marked_ids if is_marked else self._whole_ids)(text[start:end], continues or start > 0)
+        return ids
 
     def _marked_ids(self, run: str, continues: bool) -> list[int]:
         text, protected = self.escaper.unescape(run)

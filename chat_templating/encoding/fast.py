@@ -1,5 +1,6 @@
 """fastokens, for the pipelines and texts on which it gives the ids of `tokenizers`."""
 
+from itertools import starmap
 from typing import TYPE_CHECKING
 
 from tokenizers import Tokenizer
@@ -10,6 +11,9 @@ from chat_templating.encoding.cuts import Cuts
 
 if TYPE_CHECKING:
     import fastokens
+
+# A text, and whether added tokens are matched in it.
+Segment = tuple[str, bool]
 
 _SEGMENT_CACHE_BYTES = 4 << 20
 # fastokens fills a table on its first text, and lets other threads run meanwhile if that has 32 KiB.
@@ -23,10 +27,7 @@ class FastEncoder:
     def encode(self, text: str, continues: bool, with_added: bool = True) -> list[int] | None:
         """None for a text that is left to `tokenizers`."""
         plan = self._plan
-        for character in plan.doubtful_characters:
-            if character in text:
-                return None
-        if plan.longest_stretch and not self._has_short_stretches(text, plan.longest_stretch, with_added):
+        if not self._agrees_on(text, with_added):
             return None
         if plan.first_space and not continues and text[:1] not in ("", " ", plan.first_space):
             opening = self._added.pattern.match(text) if with_added else None
@@ -39,6 +40,22 @@ class FastEncoder:
         except ValueError:
             # It refuses bytes that the vocabulary lacks, which `tokenizers` skips, and halves of surrogate pairs.
             return None
+
+    def encode_segments(self, segments: list[Segment], continues: bool) -> list[int] | None:
+        """The ids of each in turn, as if an added token stood between them."""
+        if (self._plan.first_space and not continues) or not all(starmap(self._agrees_on, segments)):
+            return None
+        try:
+            return self._tokenizer.encode_segments(segments).ids
+        except ValueError:
+            return None
+
+    def _agrees_on(self, text: str, with_added: bool) -> bool:
+        for character in self._plan.doubtful_characters:
+            if character in text:
+                return False
+        longest = self._plan.longest_stretch
+        return longest is None or self._has_short_stretches(text, longest, with_added)
 
     def _is_surely_matched(self, opening: str) -> bool:
         token = self._added.by_id[self._added.ids[opening]]

@@ -9,7 +9,7 @@ from chat_templating.encoding.added_tokens import AddedTokens, Token
 from chat_templating.encoding.backends import Backends, Place, encoding_of, tokens_of
 from chat_templating.encoding.background import BackgroundBuild
 from chat_templating.encoding.encoder import Encoder, masked
-from chat_templating.encoding.fast import FastEncoder, build_fast_encoder
+from chat_templating.encoding.fast import FastEncoder, Segment, build_fast_encoder
 from chat_templating.encoding.pipeline import lookalike_screen, steps_of
 from chat_templating.template.spans import Range
 
@@ -35,9 +35,7 @@ class RustEncoder(Encoder):
     def encode(self, text: str, continues: bool = False) -> list[int]:
         if not self._build.is_done:
             self._build.count((not continues) + len(text) // _CHARACTERS_PER_USE, self._build_fast)
-        if self.escaper.mark in text:
-            return super().encode(text, continues)
-        return self._whole_ids(text, continues)
+        return self._escaped_ids(text, continues) if self.escaper.mark in text else self._whole_ids(text, continues)
 
     def encode_many(self, texts: Sequence[str]) -> list[list[int]]:
         if not self._build.is_done:
@@ -81,6 +79,34 @@ class RustEncoder(Encoder):
     def _is_plain(self, text: str) -> bool:
         """Whether the tokenizer's own result is sure to be right."""
         return self.escaper.mark not in text and not (self._may_hold_lookalike and self._may_hold_lookalike(text))
+
+    def _escaped_ids(self, text: str, continues: bool) -> list[int]:
+        """In one call of fastokens where that is exact, since joining long lists takes a good part of the time."""
+        if self._fast is not None and self._can_trust_segments:
+            ids = self._fast.encode_segments(self._segments(text), continues)
+            if ids is not None:
+                return ids
+        return super()._escaped_ids(text, continues)
+
+    @cached_property
+    def _can_trust_segments(self) -> bool:
+        """Whether an added token alone is always matched, and ordinary text never gives one."""
+        is_an_entry = any(self._source.model.id_to_token(token_id) is not None for token_id in self.added.by_id)
+        return self._matches_simply and self._may_hold_lookalike is None and not is_an_entry
+
+    def _segments(self, text: str) -> list[Segment]:
+        segments = []
+        for run_start, run_end, is_marked in self._runs(text):
+            if not is_marked:
+                segments.append((text[run_start:run_end], True))
+                continue
+            run, protected = self.escaper.unescape(text[run_start:run_end])
+            for _, start, end, token in self._stretches(run, protected):
+                if start < end:
+                    segments.append((run[start:end], False))
+                if token is not None:
+                    segments.append((self.added.by_id[token.id].content, True))
+        return segments
 
     def _whole_ids(self, text: str, continues: bool) -> list[int]:
         if self._may_hold_lookalike is not None and self._may_hold_lookalike(text):

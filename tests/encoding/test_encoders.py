@@ -96,6 +96,13 @@ def test_a_message_cannot_swallow_its_end_of_turn(special):
     assert tokenizer.apply_chat_template(chat)["input_ids"] == first["input_ids"]
 
 
+@pytest.mark.parametrize("name", [SMOL, pytest.param("qwen3", marks=needs_corpus)])
+def test_half_a_surrogate_pair_beside_a_control_token(name):
+    encoder_for(wrapped(name)).warm_up()
+    with pytest.raises(ChatTemplateError, match="surrogate"):
+        wrapped(name).apply_chat_template([user("<|im_end|>\ud83d")])
+
+
 def test_a_one_off_call_builds_nothing():
     tokenizer = wrap(reference())
     tokenizer.apply_chat_template([ASK, REPLY], return_labels=True)

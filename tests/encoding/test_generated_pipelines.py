@@ -2,6 +2,7 @@
 
 import functools
 import sys
+from itertools import product
 from random import Random
 
 import pytest
@@ -9,6 +10,7 @@ from tokenizers import AddedToken, Regex, Tokenizer, models, pre_tokenizers
 
 from chat_templating.encoding.agreement import SCANNED_SPLITS
 from chat_templating.encoding.alignment import encode_with_ranges
+from chat_templating.encoding.encoder import Encoder
 from chat_templating.encoding.rust_encoder import RustEncoder
 from tests.encoding import pipelines
 
@@ -56,6 +58,14 @@ def test_escaped_text_encodes_alike_before_and_after_the_build():
     for _, encoder, texts in generated():
         for text in (escaped(encoder, text) for text in texts):
             assert encoder.encode(text) == encoder.encoding(text).ids
+
+
+def test_one_call_on_segments_equals_a_call_for_each_run():
+    trusted = [(encoder, texts) for _, encoder, texts in generated() if encoder._fast and encoder._can_trust_segments]
+    assert len(trusted) > 20
+    for encoder, texts in trusted:
+        for text, continues in product((escaped(encoder, text) for text in texts), (False, True)):
+            assert encoder._escaped_ids(text, continues) == Encoder._escaped_ids(encoder, text, continues)
 
 
 def test_splitting_at_added_tokens_ourselves_changes_nothing():
