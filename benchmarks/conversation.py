@@ -1,6 +1,7 @@
 """Agent chats replayed turn by turn: `prompt_ids()` against transformers' `apply_chat_template` on the whole history.
 
-Each contender has a fresh process, and sees each chat once. Only chats that the template renders whole are used.
+Each contender has a fresh process, and sees each chat once. Only chats that the template renders whole are used. The
+first is not timed: the template's probes run during it.
 A second table times parsing a reply, and whole turns with a model.
 """
 
@@ -61,14 +62,17 @@ def time_transformers(name: str, rows: list[Row]) -> float:
     return time.perf_counter() - start
 
 
-def time_ours(name: str, rows: list[Row], way: dict[str, bool]) -> tuple[float, float]:
+def time_ours(name: str, held_out: Row, rows: list[Row], way: dict[str, bool]) -> tuple[float, float]:
     """The seconds in `prompt_ids`, and in everything: also starting chats, adding messages and parsing replies."""
     from chat_templating import AutoChatTokenizer
-    from chat_templating.encoding import codec_for
 
     tok = AutoChatTokenizer.from_pretrained(tokenizer_path(name))
-    codec_for(tok).encoder.warm_up()
-    tok.parse_response(tok.encode("Warm up."), prefix="")
+    tok.warm_up()
+    replay(tok, [held_out], way)
+    return replay(tok, rows, way)
+
+
+def replay(tok: Any, rows: list[Row], way: dict[str, bool]) -> tuple[float, float]:
     prompting, start = 0.0, time.perf_counter()
     for row in rows:
         chat = tok.start_chat(tools=row.get("tools"), keep_history=way["keep_history"])
@@ -136,11 +140,11 @@ def main() -> None:
     arguments = parser.parse_args()
     table = []
     for name in arguments.tokenizers:
-        rows = in_fresh_process(prepare, name, arguments.chats)
+        held_out, *rows = in_fresh_process(prepare, name, arguments.chats)
         turns = sum(len(row["replies"]) for row in rows)
         theirs = in_fresh_process(time_transformers, name, rows)
         for title, way in WAYS.items():
-            prompting, whole = in_fresh_process(time_ours, name, rows, way)
+            prompting, whole = in_fresh_process(time_ours, name, held_out, rows, way)
             figures = [f"{seconds / turns * 1e6:,.0f}" for seconds in (theirs, prompting)]
             table.append([name, title, turns, *figures, f"{theirs / prompting:.0f}x", f"{whole / turns * 1e6:,.0f}"])
     header = [
