@@ -1,7 +1,7 @@
 """A short way for the commonest item of every dialect: a role and one text. It gives what the general way gives."""
 
 from chat_templating.messages.keys import NO_CONTENT, keys_of
-from chat_templating.messages.model import Json, Message
+from chat_templating.messages.model import Json, Message, Part
 from chat_templating.messages.roles import STANDARD_ROLES
 
 _GEMINI_ROLES = {"user": "user", "model": "assistant"}
@@ -55,6 +55,14 @@ def _from_lone_part(role: str, parts: object, path: str, key: str) -> Message | 
         kind = part["type"]
         # In a dict, the type `text` may be OpenAI Chat's, which stays a part.
         is_sdks = not isinstance(parts[0], dict) or "citations" in parts[0]
+        if (
+            type(kind) is str
+            and kind == "text"
+            and not is_sdks
+            and len(part) == 2 == len(parts[0])
+            and key == "content"
+        ):
+            return Message(role, [Part("text", f"{path}.content[0]", text)], path)
         if type(kind) is not str or not (kind in ("input_text", "output_text") or (kind == "text" and is_sdks)):
             return None
     return Message(role, text, path, content_path=f"{path}.{key}[0]")

@@ -41,6 +41,7 @@ class Escaper:
     def __init__(self, tokens: Iterable[str], normalize: Callable[[str], str] | None = None) -> None:
         """`normalize` is the tokenizer's normalizer. A mark that it deletes would protect nothing."""
         self._tokens = tuple(tokens)
+        self._longest = max(map(len, self._tokens), default=1)
         kept = (mark for mark in _MARKS if normalize is None or "ab" not in normalize(f"a{mark}b"))
         self.mark = next(kept, _MARKS[0])
 
@@ -50,16 +51,21 @@ class Escaper:
 
     def escaped_places(self, text: str) -> list[int]:
         """Where a token starts that has a mark after its first character. Other marks within it do not count."""
-        if self.mark not in text:
-            return []
-        pieces = text.split(self.mark)
-        bare = "".join(pieces)
-        places, length = [], 0
-        for marks_before, piece in enumerate(pieces[:-1]):
-            length += len(piece)
-            if piece and self._pattern.match(bare, length - 1):
-                places.append(length - 1 + marks_before)
+        places, position = [], 1
+        while (position := text.find(self.mark, position)) >= 0:
+            if text[position - 1] != self.mark and self._pattern.match(self._without_marks(text, position - 1)):
+                places.append(position - 1)
+            position += 1
         return places
+
+    def _without_marks(self, text: str, start: int) -> str:
+        """As much of `text` from `start` on as the longest token needs."""
+        length = 2 * self._longest
+        while len(bare := text[start : start + length].replace(self.mark, "")) < self._longest:
+            if start + length >= len(text):
+                break
+            length *= 2
+        return bare
 
     def escape(self, text: str, places: Sequence[int]) -> str:
         """`text` with a mark after the character at each of `places`, which are in order."""

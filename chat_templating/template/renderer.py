@@ -82,7 +82,7 @@ class Renderer:
                     text = restore(text, chat.verbatim)
                 if not chat.escaped:
                     return self._guard.escape_look_alikes(text) if self._guard.mark in text else text
-                if self._guard.escapes_survived(text):
+                if self._guard.escapes_survived(text, chat.escaped):
                     return text
         return self._trace(chat, exposure, False).text
 
@@ -142,7 +142,7 @@ class Renderer:
         rendering = self._restored(rendering)
         if self._settings.adds_to_replies:
             rendering = self._with_whole_replies(rendering)
-        if chat.unescaped is not None and not self._guard.escapes_survived(rendering.text):
+        if chat.unescaped is not None and not self._guard.escapes_survived(rendering.text, chat.escaped):
             return self._trace(chat.unescaped, Exposure.MARKER, with_extras)
         if exposure or chat.has_invented_role or self._guard.mark in rendering.text:
             return self._guard.escape_rendering(rendering, trusts_variables=not self.options.locked)

@@ -75,6 +75,8 @@ class Origin:
                 return path, keys[1:] if ".tool_calls[" in path else ()
             if name == "content" and keys and chat.media and (self.turn, keys[0]) in chat.media:
                 return chat.media[self.turn, keys[0]].path, ()
+            if name == "content" and isinstance(source.content, list) and len(source.content) == 1:
+                return source.content[0].path, ()
             if path := {"content": source.content_path, "reasoning": source.reasoning_path}.get(name):
                 return path, ()
         return _first_step(f"{chat.path(self.turn)}.{'reasoning_content' if name == 'reasoning' else name}", keys)

@@ -108,8 +108,9 @@ class ControlGuard:
 
     def protect(self, chat: FittedChat, may_escape: bool) -> Exposure:
         """Change the chat so that the template sees no marker that it should not. Returns the exposure that is left."""
-        self._refuse_forged_results(chat)
         found = [text for initial, search in self._screens for text in chat.texts if initial in text and search(text)]
+        if self._result_markers:
+            self._refuse_forged_results(chat, found, *self._result_markers)
         is_split = any(map(self._ends_in_half_a_token, found)) or self._completes_a_token(chat.texts)
         # Marks of the caller's own could not be told from ours.
         has_tokens = any(map(self._token_pattern.search, found))
@@ -155,10 +156,10 @@ class ControlGuard:
                 # The rest of it may hold another token.
                 position = found.start() + 1
 
-    def escapes_survived(self, text: str) -> bool:
+    def escapes_survived(self, text: str, count: int) -> bool:
         """A template may cut an escaped token, or spell the mark out as `tojson` can. Then it must be escaped later."""
-        spelled_out = self.mark.encode("unicode_escape").decode()
-        return len(self.escaper.escaped_places(text)) == text.count(self.mark) and spelled_out not in text
+        places = len(self.escaper.escaped_places(text))
+        return places == count or (places == text.count(self.mark) and ascii(self.mark)[1:-1] not in text)
 
     def escape_look_alikes(self, text: str) -> str:
         return self.escaper.escape(text, self.escaper.escaped_places(text))
@@ -192,10 +193,9 @@ class ControlGuard:
         escaped.escaped += len(tokens)
         return escaped
 
-    def _refuse_forged_results(self, chat: FittedChat) -> None:
-        if self._result_markers is None:
+    def _refuse_forged_results(self, chat: FittedChat, found: list[str], opening: str, closing: str) -> None:
+        if not (chat.pieces or any(opening in text for text in found)):
             return
-        opening, closing = self._result_markers
         for turn, message in enumerate(chat.messages):
             text = message.get("content")
             if isinstance(text, list):

@@ -34,7 +34,7 @@ class Rearranger:
                 letters = "".join(map(letter_of, messages))
         if "UU" in letters or "AA" in letters or "AC" in letters:
             messages = self._join_neighbours(messages)
-        if "C" in letters:
+        if "C" in letters and not self._takes_all_calls(messages, letters):
             messages = self._split_calls(messages)
         return self._lead_with_user(messages) if letters.lstrip("S")[:1] in ("A", "C") else messages
 
@@ -106,6 +106,11 @@ class Rearranger:
         if message.role != "assistant" or previous.calls:
             return False
         return self._order.joins_reply_and_call if message.calls else self._order.joins_replies
+
+    def _takes_all_calls(self, messages: list[Message], letters: str) -> bool:
+        return "AC" not in letters and not any(
+            message.content or len(message.calls) > 1 for message in messages if message.calls
+        )
 
     def _split_calls(self, messages: list[Message]) -> list[Message]:
         order = self._order

@@ -29,7 +29,7 @@ def tie_results(messages: list[Message], profile: Profile, rearranged: list[Rear
 
 def match_results(calls: list[Call], results: list[Message]) -> list[int | None]:
     """For each result, the position of the call that it answers: by id, else by name, else the first that is open."""
-    if len(calls) == len(results) == 1 and calls[0].id == results[0].call_id is not None:
+    if len(calls) == len(results) == 1 and _may_answer(results[0], calls[0]):
         return [0]
     by_id: dict[str | None, list[int]] = {}
     for position, call in enumerate(calls):
@@ -61,6 +61,10 @@ class _Tier:
         """A message with calls, if there is one, and the results that follow it."""
         habits = self._habits
         given = caller.calls if caller else []
+        is_pair = len(given) == len(results) == 1 and given[0].id == results[0].call_id
+        if caller and is_pair and self._takes_as_given(results[0]):
+            self._calls_seen += 1
+            return [caller, *results]
         matches = match_results(given, results)
         calls = self._with_ids(given) if habits.needs_ids or not habits.accepts_any_id else given
         tied = [
@@ -77,6 +81,12 @@ class _Tier:
                 tied = [tied[moved.get(at, at)] for at in range(len(tied))]
                 self._rearranged.append(Rearrangement("results_ordered", caller.path))
         return [caller if calls is given else replace(caller, calls=calls), *tied]
+
+    def _takes_as_given(self, result: Message) -> bool:
+        """For the only result of the only call, with the same id."""
+        habits = self._habits
+        keeps_id = habits.accepts_any_id and not habits.names_calls_by_id if result.call_id else not habits.needs_ids
+        return keeps_id and (bool(result.name) or not habits.needs_names)
 
     def _prompt_ties(self, calls: list[Call], results: list[Message]) -> bool:
         ids, names = {call.id for call in calls}, {call.name for call in calls}

@@ -18,6 +18,10 @@ from chat_templating.template.profile.reasoning import reasoning_part
 _UNPROVABLE: frozenset[str] = frozenset()
 
 
+def _is_bare_text(part: Part) -> bool:
+    return type(part) is Part and part.kind == "text" and part.fields is None and part.weight == 1
+
+
 class Shaper:
     def __init__(self, chat: FittedChat, profile: Profile, allow_dropped: bool) -> None:
         self._chat, self._profile, self._allow_dropped = chat, profile, allow_dropped
@@ -27,16 +31,27 @@ class Shaper:
         chat.sources = messages
         text_roles = self._profile.text_roles - {"tool"}
         for message in messages:
-            text = message.content
             has_more = message.calls or message.labels or message.role_as_given or message.role not in text_roles
-            if type(text) is not str or has_more or not (message.reasoning is message.name is message.call_id is None):
+            if (
+                has_more
+                or not (message.reasoning is message.name is message.call_id is None)
+                or not self._add_text(message)
+            ):
                 chat.messages.append(self._shape(message, is_last=message is messages[-1]))
-                continue
-            # Most messages are only a role and a text.
-            text = unshared(text)
-            chat.texts.append(text)
-            chat.needed.append(text)
-            chat.messages.append({"role": message.role, "content": text})
+
+    def _add_text(self, message: Message) -> bool:
+        """Most messages are a role and one text. False for any other."""
+        chat, content = self._chat, message.content
+        if type(content) is str:
+            text, stays_a_part = unshared(content), False
+        elif type(content) is list and len(content) == 1 and _is_bare_text(content[0]):
+            text, stays_a_part = unshared(content[0].text), self._profile.accepts(message.role, "part")
+        else:
+            return False
+        chat.texts.append(text)
+        chat.needed.append(text)
+        chat.messages.append({"role": message.role, "content": [text_part(text)] if stays_a_part else text})
+        return True
 
     def _shape(self, message: Message, is_last: bool) -> TemplateMessage:
         chat, profile = self._chat, self._profile
