@@ -115,26 +115,27 @@ def memory_of(pid: int) -> int:
     return total
 
 
-def compare(model: str, rows: int, folder: Path) -> None:
+def compare(model: str, rows: int, only_ours: bool, folder: Path) -> None:
     data = folder / "chats.jsonl"
     write_chats(data, rows)
-    trl, ours = measure("trl", model, data), measure("ours", model, data)
-    write_chats(data, rows * 10)
-    larger = measure("ours", model, data)
+    trl = None if only_ours else measure("trl", model, data)
+    ours = measure("ours", model, data)
     print(f"{model}, {default_workers()} cores\n")
     print("| Run | Chats | Tokens | Preparing | Whole process | Its CPU time | Peak memory |")
     print("|---|--:|--:|--:|--:|--:|--:|")
-    for name, count, run in (("TRL", rows, trl), ("`prepare`", rows, ours), ("`prepare`", rows * 10, larger)):
-        times = [
-            f"{seconds:.1f} s" + (f" ({theirs / seconds:.1f}x)" if run is ours else "")
-            for seconds, theirs in zip(run[:3], trl[:3], strict=True)
-        ]
-        print(f"| {name} | {count:,} | {run.tokens:,} | {' | '.join(times)} | {run.peak_bytes / 1e9:.2f} GB |")
+    for name, run in (("TRL", trl), ("`prepare`", ours)):
+        if run is not None:
+            times = [
+                f"{seconds:.1f} s" + (f" ({trl[at] / seconds:.1f}x)" if trl and run is ours else "")
+                for at, seconds in enumerate(run[:3])
+            ]
+            print(f"| {name} | {rows:,} | {run.tokens:,} | {' | '.join(times)} | {run.peak_bytes / 1e9:.2f} GB |")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=100_000, help="`prepare` also runs on ten times as many")
+    parser.add_argument("--rows", type=int, default=100_000)
+    parser.add_argument("--memory", action="store_true", help="run only `prepare`, on ten times as many rows")
     parser.add_argument("--tokenizer", default="qwen3", help="one of the corpus whose template TRL can patch")
     parser.add_argument("--side", choices=SIDES, help=argparse.SUPPRESS)
     parser.add_argument("--data", type=Path, help=argparse.SUPPRESS)
@@ -143,7 +144,8 @@ def main() -> None:
         if options.side:
             print(json.dumps(SIDES[options.side](tokenizer_source(options.tokenizer), options.data, folder)))
         else:
-            compare(options.tokenizer, options.rows, Path(folder))
+            rows = options.rows * 10 if options.memory else options.rows
+            compare(options.tokenizer, rows, options.memory, Path(folder))
 
 
 if __name__ == "__main__":

@@ -62,7 +62,9 @@ class RowEncoder:
         # A missing template or a misspelt variable is raised now, and not blamed on every row.
         renderer = codec_for(self.tok).renderer(options, self.labeller.variables)
         # Rows with tools may get another of the tokenizer's templates.
-        self._keeps = renderer.profile.names | codec_for(self.tok, None, [TOOL]).template.profile.names
+        names = renderer.profile.names | codec_for(self.tok, None, [TOOL]).template.profile.names
+        # In a fixed order, since `datasets` finds its cache by a hash of this object.
+        self._keeps = dict.fromkeys(sorted(names))
         self._has_usual_names = not (columns or roles) and self.mapping.role_of("messages") == "messages"
 
     def __call__(self, batch: Any) -> dict[str, list[Any]]:

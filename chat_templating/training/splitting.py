@@ -17,6 +17,7 @@ from chat_templating.template.profile.probes import ANSWER, FOLLOW_UP, QUESTION,
 from chat_templating.template.renderer import Renderer
 from chat_templating.template.spans import Range, Rendering
 from chat_templating.template.turns import Turn
+from chat_templating.training.readers.batches import MAX_ROW_CHARACTERS
 
 _moves_context: WeakKeyDictionary[TurnFormat, dict[tuple[bool, bool], bool]] = WeakKeyDictionary()
 
@@ -126,12 +127,17 @@ class Splitter:
         waiting = sorted(view.turns)
         if not per_turn and self._count_as_generated(view, waiting) == len(waiting):
             return [Labelled(view.text, view.learned)]
-        rows = []
+        rows, size = [], 0
         # Each row takes as many of the replies before its last one as it can, which makes the fewest rows.
         while waiting:
             last = waiting.pop()
             row, count = self._row_ending_with(last, self._end_of(last, view), [] if per_turn else waiting)
             rows.append(row)
+            if (size := size + len(row.text)) > MAX_ROW_CHARACTERS:
+                raise ChatTemplateError(
+                    f"The rows that this chat must be split into have more than {MAX_ROW_CHARACTERS:,} characters, "
+                    "the limit. Divide it into shorter chats, or use `--train-on last`."
+                )
             del waiting[len(waiting) - count :]
         return rows[::-1]
 

@@ -146,6 +146,7 @@ def test_arguments(fields, arguments):
         ({"messages": CHAT, "other": [user("Else")]}, "--column other=messages"),
         ({"prompt": "Q", "response": "A", "teacher_reasoning": "R"}, "--column teacher_reasoning=reasoning"),
         ({"prompt": "Q", "chosen": "A", "rejected": "B", "reasoning": "R"}, "`reasoning` has no place"),
+        ({"messages": CHAT, "reasoning_trace": "R"}, "--column reasoning_trace=reasoning"),
         ({"question": "Q", "answers": {"text": ["A"]}}, "`answers` holds no tool calls"),
         ({"query": "Q", "answers": "[]"}, "`answers` is empty"),
         ({"messages": LONGER, "message": assistant("a")}, "--column message=response"),
@@ -164,6 +165,14 @@ def test_other_rows_name_the_cause(row, cause):
 @pytest.mark.parametrize("fields", [{"Label": False}, {"label": "FALSE"}, {"kto_tag": False}, {"train": "0"}])
 def test_a_row_that_is_switched_off(fields):
     assert read_example({"messages": CHAT} | fields) is None
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{"score_rejected": "7.5"}, {"tokens_completion": [12, 30]}, {"options": {"seed": 1}}, {"stack_trace": "Boom"}],
+)
+def test_a_column_that_only_sounds_like_a_role_is_passed_over(fields):
+    assert read_example({"messages": CHAT} | fields).passed_over == tuple(fields)
 
 
 def test_other_columns_are_listed():

@@ -29,12 +29,12 @@ def is_loopback(address):
 def test_ray_gives_the_same_rows_in_the_same_order(ray, tmp_path, monkeypatch):
     monkeypatch.setattr(files, "BATCH_ROWS", 4)
     monkeypatch.setattr(on_ray, "_MOST_BATCHES_AT_ONCE", 8)
-    chats = numbered_chats(60)
+    chats = [chat | {"id": at, "source": "us"} for at, chat in enumerate(numbered_chats(60))]
     data = write_lines(tmp_path / "in.jsonl", [*chats[:41], {"text": "?"}, *chats[41:]])
-    here = prepare(wrapped(), data, tmp_path / "here.parquet", skip_bad=True, workers=1)
-    there = prepare(wrapped(), data, tmp_path / "ray.parquet", skip_bad=True, ray=True)
+    here = prepare(wrapped(), data, tmp_path / "here.parquet", skip_bad=True, keep=["id"], workers=1)
+    there = prepare(wrapped(), data, tmp_path / "ray.parquet", skip_bad=True, keep=["id"], ray=True)
     assert written_rows(tmp_path / "ray.parquet") == written_rows(tmp_path / "here.parquet")
-    assert (there.rows, there.tokens) == (60, here.tokens)
+    assert (there.rows, there.tokens, there.columns_passed_over) == (60, here.tokens, {"source": 60})
     assert (tmp_path / "ray.bad.jsonl").read_text() == (tmp_path / "here.bad.jsonl").read_text()
 
     with pytest.raises(ChatTemplateError, match=r"in\.jsonl, line 42"):

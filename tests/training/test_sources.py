@@ -42,7 +42,7 @@ def as_csv(rows=ROWS, header=("prompt", "completion"), **dialect):
         (f"[{FIRST}]\n[{SECOND}]\n", [1, 2]),
         (json.dumps(ROWS, indent=2), [2, 6]),
         ("\n".join(json.dumps(row, indent=2) for row in ROWS), [1, 5]),
-        (json.dumps({"version": [1], "data": ROWS, "by": "us"}, indent=2), [6, 10]),
+        (json.dumps({"version": [1], "data": ROWS, "text": "us"}, indent=2), [6, 10]),
     ],
 )
 def test_json_layouts(tmp_path, name, text, lines):

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from chat_templating.errors import ChatTemplateError
-from chat_templating.training import RowEncoder
+from chat_templating.training import RowEncoder, splitting
 from tests.support import needs_corpus
 from tests.training.support import TOOL, assistant, calling, learned_in, result, target, user
 
@@ -93,6 +93,12 @@ def test_a_pair_is_never_split():
 
 def test_a_cut_keeps_the_rows_of_a_split_chat_that_it_reaches():
     assert learned_in(target("qwen3"), REASONED, max_length=20) == [[qwen("R1", "A1")]]
+
+
+def test_a_chat_whose_rows_would_fill_the_memory_is_refused(monkeypatch):
+    monkeypatch.setattr(splitting, "MAX_ROW_CHARACTERS", 10_000)
+    with pytest.raises(ChatTemplateError, match="more than 10,000 characters"):
+        learned_in(target("qwen3"), REASONED * 20)
 
 
 @st.composite

@@ -41,11 +41,13 @@ REQUESTS = ("request", "body", "params", "model_input")
 _LAST_WORDS = {
     **dict.fromkeys(("response", "answer", "reply", "completion", "output", "solution"), "response"),
     **dict.fromkeys(("responses", "replies", "completions", "outputs", "generation", "generations"), "response"),
-    **dict.fromkeys(("reasoning", "thinking", "thought", "cot", "rationale", "trace", "trajectory"), "reasoning"),
+    **dict.fromkeys(("reasoning", "thinking", "thought", "cot", "rationale"), "reasoning"),
     **dict.fromkeys(("instruction", "instructions"), "system"),
     **dict.fromkeys(("choices", "options", "passage"), "context"),
     "rejected": "rejected",
 }
+# These may follow that word, as in `reasoning_trace`.
+_FILLER_WORDS = ("text", "content", "trace", "traces", "steps", "process", "trajectory", "trajectories")
 
 EXPECTED = (
     "Expected a list of messages, or an object with `messages`, `conversations`, `instruction` and `output`, "
@@ -64,7 +66,8 @@ def field_name(column: Any) -> str:
 
 @functools.lru_cache(maxsize=1024)
 def suggested_role(column: str) -> str | None:
-    return _LAST_WORDS.get(field_name(column).replace(".", "_").rpartition("_")[2])
+    words = field_name(column).replace(".", "_").split("_")
+    return _LAST_WORDS.get(words[-2] if len(words) > 1 and words[-1] in _FILLER_WORDS else words[-1])
 
 
 class RowMapping:
@@ -96,17 +99,17 @@ class RowMapping:
     def is_kept(self, column: str) -> bool:
         return field_name(column) in self._kept
 
-    def names_a_shape(self, columns: Iterable[Any]) -> bool:
-        """Whether rows with these columns can be chats."""
+    def names_a_shape(self, columns: Iterable[Any], *, surely: bool = False) -> bool:
+        """Whether rows with these columns can be chats. `surely` ignores vague names, such as `text`."""
         names = set(map(field_name, columns))
         roles = {self.role_of(name) for name in names}
         roles.update(role for path, role in self.paths.items() if field_name(path.partition(".")[0]) in names)
         has_reply = not roles.isdisjoint(("response", "tool_calls"))
         return (
-            not roles.isdisjoint(("messages", "transcript"))
-            or not names.isdisjoint(REQUESTS)
+            "messages" in roles
             or roles.issuperset(("chosen", "rejected"))
             or (has_reply and not roles.isdisjoint(("prompt", "input")))
+            or (not surely and ("transcript" in roles or not names.isdisjoint(REQUESTS)))
         )
 
 

@@ -103,7 +103,7 @@ class _Document:
         first_line = self._line
         items = self._items()
         for line, text, value in items:
-            if is_message(value) and not self._mapping.names_a_shape(set(value) - {"text"}):
+            if is_message(value) and not self._mapping.names_a_shape(value, surely=True):
                 yield first_line, self._whole_chat(text, items)
                 return
             yield line, text
@@ -187,11 +187,14 @@ def _key_of_rows(value: Any, mapping: RowMapping) -> str | None:
     if not isinstance(value, dict):
         return None
     firsts = {key: items[0] for key, items in value.items() if isinstance(items, list) and items}
-    keys = [key for key, first in firsts.items() if _looks_like_a_row(first, mapping)]
-    if len(keys) > 1:
+    keys = [key for key, first in firsts.items() if _looks_like_a_row(first, mapping, surely=True)]
+    keys = keys or [key for key, first in firsts.items() if _looks_like_a_row(first, mapping, surely=False)]
+    if len(keys) != 1:
         return None  # Several splits, say: the row's error lists them.
-    return keys[0] if keys and not mapping.names_a_shape(set(value) - set(keys)) else None
+    return None if mapping.names_a_shape(set(value) - set(keys), surely=True) else keys[0]
 
 
-def _looks_like_a_row(value: Any, mapping: RowMapping) -> bool:
-    return is_chat(value) or (isinstance(value, dict) and not is_message(value) and mapping.names_a_shape(value))
+def _looks_like_a_row(value: Any, mapping: RowMapping, surely: bool) -> bool:
+    if not isinstance(value, dict):
+        return is_chat(value)
+    return not is_message(value) and mapping.names_a_shape(value, surely=surely)

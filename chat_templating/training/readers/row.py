@@ -1,5 +1,6 @@
 """One row's cells by their role, and the rule that none which has a role goes unused."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -11,6 +12,7 @@ from chat_templating.training.readers.logs import logged_reply
 
 # In a `reasoning` column these say how the model was run.
 _SETTINGS = frozenset({"on", "off", "true", "false", "yes", "no", "none", "minimal", "low", "medium", "high"})
+_NUMBER = re.compile(r"\s*[-+]?\d[\d.,]*\s*")
 # With these names a column may as well hold something else.
 _OPTIONAL_ROLES = ("label", "transcript")
 _OF_THE_REPLY = ("response", "reasoning", "tool_calls", "chosen", "rejected")
@@ -48,7 +50,7 @@ class Row:
             return
         if role != "media" and hasattr(value, "tolist"):
             value = value.tolist()
-        if role == "reasoning" and _is_setting(value):
+        if (role == "reasoning" and _is_setting(value)) or (role == "choices" and _are_sampling_options(value)):
             role = None
         self._by_role.setdefault(role, []).append(Cell(name, value))
 
@@ -168,6 +170,11 @@ def _is_setting(value: Any) -> bool:
     return isinstance(value, Mapping | bool) or (isinstance(value, str) and value.strip().lower() in _SETTINGS)
 
 
+def _are_sampling_options(value: Any) -> bool:
+    """A request to Ollama has its temperature and the like under `options`."""
+    return isinstance(value, Mapping) and not any(isinstance(item, str | Mapping) for item in value.values())
+
+
 def _seeming_role(cell: Cell) -> str | None:
     """What a column of an unknown name seems to hold, by its value or by the last word of its name."""
     if _is_note(*cell):
@@ -179,9 +186,10 @@ def _seeming_role(cell: Cell) -> str | None:
         return "response"
     if isinstance(value, list) and value and _is_tool(value[0]):
         return "tools"
-    if isinstance(value, str | list) and value and not _is_setting(value):
-        return suggested_role(cell.name)
-    return None
+    items = value if isinstance(value, list) else [value]
+    # Scores and counts have such names too, as in `score_rejected`.
+    has_words = any(isinstance(item, str) and not _NUMBER.fullmatch(item) for item in items)
+    return suggested_role(cell.name) if has_words and not _is_setting(value) else None
 
 
 def _is_tool(value: Any) -> bool:

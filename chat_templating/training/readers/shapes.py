@@ -231,9 +231,12 @@ def _standing_at(path: str, message: Message) -> Message:
 
 
 def _lines(cell: Cell) -> str:
-    """A list, such as the options of a question, has an item a line."""
+    """A list or an object, such as the options of a question, has an item a line."""
     if isinstance(cell.value, list):
         return "\n".join(Cell(f"{cell.name}.{index}", item).text() for index, item in enumerate(cell.value))
+    if isinstance(cell.value, Mapping):
+        items = [(key, Cell(f"{cell.name}.{key}", item)) for key, item in cell.value.items() if item is not None]
+        return "\n".join(f"{key}: {item.text()}" for key, item in items)
     return cell.text()
 
 

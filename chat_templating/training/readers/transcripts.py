@@ -5,7 +5,7 @@ import re
 from chat_templating.messages import Message, standard_role
 
 _OPENING = re.compile(r"\s*(?P<heading>### ?)?(?P<speaker>system|human|user):", re.IGNORECASE)
-_USER = re.compile(r"(?:\A|\n|### ?)\s*(human|user):", re.IGNORECASE)
+_USER = re.compile(r"(?:\A|\n|### ?)[ \t]*(human|user):", re.IGNORECASE)
 
 
 def read_transcript(text: object, path: str) -> list[Message] | None:
