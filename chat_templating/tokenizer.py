@@ -238,11 +238,10 @@ class ChatTemplateMixin(_Base):
         exported = _exported(self, response_template)
         return storage.push_chat_template(self, repo_id, create_pr=create_pr, response_template=exported, **options)
 
-    def use_format(self, name: str, model: Any = None) -> Any:
+    def use_format(self, name: str, model: Any = None) -> None:
         """Set a built-in format, add its tokens, and fit `model` to them."""
-        result = formats.use_format(self, name, model)
+        formats.use_format(self, name, model)
         storage.drop_stale_response_template(self)
-        return result
 
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: Any, *inputs: Any, **options: Any) -> Any:

@@ -77,8 +77,8 @@ class Origin:
                 return chat.media[self.turn, keys[0]].path, ()
             if name == "content" and isinstance(source.content, list) and len(source.content) == 1:
                 return source.content[0].path, ()
-            if path := {"content": source.content_path, "reasoning": source.reasoning_path}.get(name):
-                return path, ()
+            if own_path := {"content": source.content_path, "reasoning": source.reasoning_path}.get(name):
+                return own_path, ()
         return _first_step(f"{chat.path(self.turn)}.{'reasoning_content' if name == 'reasoning' else name}", keys)
 
     def __repr__(self) -> str:

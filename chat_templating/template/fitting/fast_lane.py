@@ -4,6 +4,7 @@ It gives the prompt that the general way gives, or None. The caller's dicts go t
 can.
 """
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -63,7 +64,7 @@ class FastLane:
         messages, needed, texts, text_turns = chat.messages, chat.needed, chat.texts, self._text_turns
         last = ""
         # The calls of the last reply, and how many of them have their result.
-        calls: list[dict[str, Any]] = []
+        calls: Sequence[dict[str, Any]] = ()
         answered = 0
         for message in given:
             if type(message) is not dict or type(role := message.get("role")) is not str:

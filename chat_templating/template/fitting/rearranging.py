@@ -131,8 +131,9 @@ class Rearranger:
             if split and letter_of(split[-1]) == "A" and order.needs_user_before_call:
                 split.append(self._empty_user_before(message))
             if len(message.calls) > 1 and order.splits_parallel_calls:
-                results_end = next((end for end in range(at + 1, len(messages)) if messages[end].role != "tool"), None)
-                results_end = results_end or len(messages)
+                results_end = at + 1
+                while results_end < len(messages) and messages[results_end].role == "tool":
+                    results_end += 1
                 split += self._rounds(message, messages[at + 1 : results_end])
             else:
                 split.append(message)

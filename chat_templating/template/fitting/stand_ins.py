@@ -53,7 +53,8 @@ def restoring_edits(text: str, verbatim: Sequence[str] | None) -> Iterator[Edit]
 
 def apply_edits(text: str, edits: Sequence[Edit]) -> str:
     """The edits are in order."""
-    pieces, position = [], 0
+    pieces: list[str] = []
+    position = 0
     for start, end, new in edits:
         pieces += (text[position:start], new)
         position = end
