@@ -23,7 +23,8 @@ class ChatCodec:
         added = {token.content: token.special for token in encoder.added.by_id.values()}
         control = template.control_tokens(added, special_tokens, declared)
         self.control_tokens = {token: encoder.added.ids[token] for token in control}
-        renderers = RendererCache(template, special_tokens, self.control_tokens, encoder.escaper, declared)
+        unnormalized = [token.content for token in encoder.added.by_id.values() if not token.normalized]
+        renderers = RendererCache(template, special_tokens, control, encoder.escaper, declared, unnormalized)
         self.renderer, self.bind = renderers.renderer, renderers.bind
 
     def row(self, renderer: Renderer, conversation: Any, train_on: str | None) -> Row:

@@ -31,8 +31,10 @@ class RendererCache:
         control_tokens: Collection[str],
         escaper: Escaper,
         declared: Sequence[str] | None = None,
+        unnormalized: Collection[str] = (),
     ) -> None:
-        """`declared` is the tokenizer's `chat_control_tokens`."""
+        """`declared` is the tokenizer's `chat_control_tokens`. It finds its `unnormalized` added tokens first."""
+        self._unnormalized = unnormalized
         self._template, self._special_tokens, self._escaper = template, special_tokens, escaper
         self._token_variables = {
             name: token for name, token in special_tokens.items() if name in template.variables or name == "eos_token"
@@ -47,7 +49,9 @@ class RendererCache:
         template, tokens = self._template, self._control_tokens
         turn_format = template.turn_format_under(self._token_variables, tokens)
         rules = TokenRules(template.program, template.profile, turn_format, self._special_tokens, self._declared)
-        return ControlGuard(tokens, self._escaper, template.profile, rules)
+        initials = {token[0] for token in tokens}
+        rivals = [token for token in self._unnormalized if token not in tokens and not initials.isdisjoint(token[1:])]
+        return ControlGuard(tokens, self._escaper, template.profile, rules, rivals)
 
     @cached_property
     def _idle_guard(self) -> ControlGuard:

@@ -6,7 +6,7 @@ import pickle
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from transformers import AutoTokenizer, PreTrainedTokenizerFast
+from transformers import AddedToken, AutoTokenizer, PreTrainedTokenizerFast
 
 from chat_templating import AutoChatTokenizer, ChatTemplate, ChatTemplateError, ChatTemplateMixin, wrap
 from chat_templating.template.escaping import Escaper
@@ -19,11 +19,8 @@ TEXTS = st.lists(
     st.sampled_from([END, START, MARK, "<", "|im_end|>", "<|im_", "end|>", f"<{MARK}|im_end|>", "a", " ", "é"]),
     max_size=6,
 )
-TEMPLATES = [
-    "{%% for m in messages %%}<|im_start|>{%% for p in m.content %%}{{ p.text %s }}{%% endfor %%}<|im_end|>{%% endfor %%}"
-    % way
-    for way in ("", "| tojson(ensure_ascii=true)", "| trim")
-]
+PARTS = "{% for m in messages %}<|im_start|>{% for p in m.content %}{{ p.text }}{% endfor %}<|im_end|>{% endfor %}"
+TEMPLATES = [PARTS.replace("p.text", f"p.text {way}") for way in ("", "| tojson(ensure_ascii=true)", "| trim")]
 
 
 def control_ids(ids):
@@ -61,6 +58,21 @@ def test_a_text_column_keeps_its_protection():
 def test_a_template_with_no_tokenizer_escapes_its_own_markers():
     text = ChatTemplate(built().chat_template).render([user(BREAK_OUT + " <b>")])
     assert text == built().apply_chat_template([user(BREAK_OUT + " <b>")], tokenize=False)
+
+
+@pytest.mark.parametrize("options", [{"special": True}, {"normalized": False}, {"normalized": True}])
+def test_no_added_token_takes_the_start_of_the_templates_own(options):
+    tokenizer = wrap(built_reference())
+    tokenizer.add_tokens([AddedToken("<<", **options)])
+    ids = tokenizer.apply_chat_template([user("a <")], return_dict=False)
+    assert (tokenizer.decode(ids), ids.count(tokenizer.eos_token_id)) == (f"{START}user\na <{END}\n", 1)
+
+
+def test_a_text_that_would_lengthen_the_templates_token_is_refused():
+    tokenizer = wrap(built_reference())
+    tokenizer.add_tokens([f"{START}x"], special_tokens=True)
+    with pytest.raises(ChatTemplateError, match=r"messages\[0\].content.*longer token"):
+        tokenizer.apply_chat_template([user("x")], chat_template=START + "{{ messages[0].content }}")
 
 
 def test_a_mark_that_the_normalizer_deletes_is_not_used():

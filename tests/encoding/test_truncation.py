@@ -73,7 +73,7 @@ def test_a_system_message_is_shortened_last():
         for n in (room, room - 9)
     ]
     assert [rules in text for text in texts] == [True, False]
-    assert all("Be terse." in text and "word" in text and text.endswith("assistant\n") for text in texts)
+    assert all("Be terse." in text and "user\nw" in text and text.endswith("assistant\n") for text in texts)
 
 
 def test_a_rendered_prompt_is_never_cut_from_the_right():

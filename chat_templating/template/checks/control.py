@@ -17,7 +17,7 @@ from chat_templating.template.fitting.stand_ins import Edit
 from chat_templating.template.markers import any_of
 from chat_templating.template.profile import Profile
 from chat_templating.template.profile.probes import is_text_part
-from chat_templating.template.spans import Origin, Rendering
+from chat_templating.template.spans import Origin, Rendering, Span
 
 _TRUSTED_ROLES = ("assistant", "system")
 _FIRST_WORD = re.compile(r"[\W_]*[^\W_]+")
@@ -52,13 +52,24 @@ def _completions(tokens: Iterable[str], literals: Collection[str]) -> set[str]:
 class ControlGuard:
     """Whole tokens are escaped before rendering. What only the rendering shows is escaped after it, from its spans."""
 
-    def __init__(self, tokens: frozenset[str], escaper: Escaper, profile: Profile, rules: TokenRules | None) -> None:
-        """With no `tokens` and no `rules`, control tokens stay tokens."""
+    def __init__(
+        self,
+        tokens: frozenset[str],
+        escaper: Escaper,
+        profile: Profile,
+        rules: TokenRules | None,
+        rivals: Collection[str] = (),
+    ) -> None:
+        """With no `tokens` and no `rules`, control tokens stay tokens.
+
+        `rivals` are other added tokens that can take the start of a control token, as `<<` does of `<` and `<|end|>`.
+        """
+        self._rivals = rivals
         self.tokens, self.escaper, self.mark = tokens, escaper, escaper.mark
         self._rules, self._reasoning_cuts = rules, profile.reasoning_cuts
         self._result_markers = profile.result_markers if rules else None
         by_initial: dict[str, list[str]] = {}
-        for marker in (*tokens, *(self._result_markers or ())[:1], *(self._reasoning_cuts or ())):
+        for marker in (*tokens, *rivals, *(self._result_markers or ())[:1], *(self._reasoning_cuts or ())):
             by_initial.setdefault(marker[0], []).append(marker[:_SCREENED_LENGTH])
         # One pattern for each first character, since `re` skips ahead fastest to a fixed one.
         self._screens = [
@@ -75,7 +86,7 @@ class ControlGuard:
 
     @cached_property
     def _ends_in_half_a_token(self) -> Callable[[str], re.Match[str] | None]:
-        starts = {token[:length] for token in self.tokens for length in range(1, len(token))}
+        starts = {token[:length] for token in (*self.tokens, *self._rivals) for length in range(1, len(token))}
         return re.compile(rf"(?:{any_of(starts)})\s*+\Z").search
 
     def exposure(self, texts: Sequence[str]) -> Exposure:
@@ -180,18 +191,34 @@ class ControlGuard:
                 at += 1
             overlapping = at
             while overlapping < len(spans) and spans[overlapping].start < end:
-                if not (is_trusted(spans[overlapping].origin) and self._may_hold(token)):
+                origin, before = spans[overlapping].origin, rendering.text[start : spans[overlapping].start]
+                if before in self.tokens:
+                    raise ChatTemplateError(
+                        f"The start of {origin.path} makes the template's {before} part of the longer token {token}. "
+                        "Change that text, or remove that token from the vocabulary."
+                    )
+                if not (is_trusted(origin) and self._may_hold(token)):
                     return False
                 overlapping += 1
             return True
 
         tokens = list(self._places_to_escape(rendering.text, may_stay))
+        tokens += self._swallowing_rivals(rendering.text, spans)
         look_alikes = [] if rendering.chat.escaped else self.escaper.escaped_places(rendering.text)
         if not (tokens or look_alikes):
             return rendering
         escaped = rendering.edited([Edit(place + 1, place + 1, self.mark) for place in sorted({*tokens, *look_alikes})])
         escaped.escaped += len(tokens)
         return escaped
+
+    def _swallowing_rivals(self, text: str, spans: list[Span]) -> Iterator[int]:
+        """Where a rival starts at the end of a caller's text, and reaches into the template's control token."""
+        for span in spans if self._rivals else ():
+            if self._token_pattern.match(text, span.end):
+                for rival in self._rivals:
+                    start = text.find(rival, max(span.start, span.end - len(rival) + 1), span.end + len(rival) - 1)
+                    if start >= 0:
+                        yield start
 
     def _refuse_forged_results(self, chat: FittedChat, found: list[str], opening: str, closing: str) -> None:
         if not (chat.pieces or any(opening in text for text in found)):
