@@ -127,7 +127,8 @@ class Labeller:
         if not self.per_turn and not may_be_rewritten and (labelled := self._in_one_row(renderer, whole)):
             rows = [labelled]
         else:
-            prompting = self.options._replace(add_generation_prompt=True, write_reasoning=False, write_stop=False)
+            # The whole chat has passed the checks. A prompt is what the template makes of its beginning.
+            prompting = self.options._replace(add_generation_prompt=True, write_reasoning=False, allow_dropped=True)
             splitter = Splitter(renderer, codec.renderer(prompting, *extras), messages, self.train_on, context_moves)
             rows = splitter.rows(whole, self.per_turn)
             if splitter.dropped_reasoning:

@@ -1,5 +1,7 @@
 """Each reply is learned once, whole, in the context in which it would be generated."""
 
+import re
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -34,6 +36,12 @@ def qwen(reasoning, answer):
 )
 def test_the_rows_of_a_chat(name, chat, rows):
     assert learned_in(target(name), chat) == rows
+
+
+@pytest.mark.parametrize("name", ["qwen3", "gptoss", "gemma4", "deepseek_r1_distill"])
+def test_two_replies_in_a_row_each_keep_their_reasoning(name):
+    runs = [run for row in learned_in(target(name), [*REASONED[:2], REASONED[3]]) for run in row]
+    assert [re.findall(r"[RA]\d", run) for run in runs] == [["R1", "A1"], ["R2", "A2"]]
 
 
 def test_a_last_call_learns_the_header_of_its_result():
