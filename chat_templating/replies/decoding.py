@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from chat_templating.encoding import ChatCodec
-from chat_templating.replies.ids import as_ids, decoded
+from chat_templating.replies.ids import decoded
 from chat_templating.replies.parsing.cursor import SPELLED
 from chat_templating.template.markers import any_of
 
@@ -24,9 +24,11 @@ class _Spellings:
     def __init__(self, codec: ChatCodec) -> None:
         self.control = {token_id: text for text, token_id in codec.control_tokens.items()}
         self.ordinary: dict[int, str] = {}
+        # Those of them in which no control token can start.
+        self.harmless: dict[int, str] = {}
         tokens = [text for text in codec.control_tokens if len(text) > 1]
         self.control_pattern = re.compile(any_of(tokens))
-        self.last_character = re.compile(any_of(text[-1] for text in tokens))
+        self.first_character = re.compile(any_of(text[0] for text in tokens))
         self.longest = max(map(len, tokens), default=1)
         # Some decoders treat a text's first token differently, so each is decoded after these.
         self.context = codec.encoder.encode("a")
@@ -47,9 +49,16 @@ class IdDecoder:
         self._tokenizer, self._spellings, self._stop_ids = tokenizer, _spellings[codec], stop_ids
         self._is_first = not continues
         self._pending: list[int] = []
-        # The end of the ordinary text so far.
+        # The end of the ordinary text so far, from where a control token may start.
         self._tail = ""
         self.has_stopped = False
+
+    def decode_one(self, token_id: int) -> str:
+        """As `decode`, and quicker for the usual token."""
+        piece = self._spellings.harmless.get(token_id)
+        if piece is None or self._tail or self._pending or self._is_first or token_id in self._stop_ids:
+            return self.decode([token_id])
+        return piece
 
     def decode(self, ids: Iterable[int]) -> str:
         """The text of further ids, up to a stop."""
@@ -76,12 +85,14 @@ class IdDecoder:
         return text
 
     def _decode_new(self, token_id: int) -> str:
-        self._pending += as_ids([token_id], "The reply")
+        self._pending.append(token_id)
         text = self._text_of(self._pending)
         if text.endswith(_BROKEN) and len(self._pending) < _MAX_PENDING:
             return ""
         if len(self._pending) == 1 and not self._is_first and _BROKEN not in text:
             self._spellings.ordinary[token_id] = text
+            if not self._spellings.first_character.search(text):
+                self._spellings.harmless[token_id] = text
         self._pending, self._is_first = [], False
         return text
 
@@ -93,8 +104,9 @@ class IdDecoder:
     def _unspelled(self, text: str) -> str:
         spellings, tail = self._spellings, self._tail
         whole = tail + text
-        self._tail = whole[-spellings.longest :]
-        if not spellings.last_character.search(text):
+        start = spellings.first_character.search(whole, max(len(whole) - spellings.longest, 0))
+        self._tail = whole[start.start() :] if start else ""
+        if not spellings.control_pattern.search(whole):
             return text
         # The mark goes before a token's last character, which is never one that was already passed on.
         ends = [found.end() - 1 for found in spellings.control_pattern.finditer(whole) if found.end() > len(tail)]

@@ -69,11 +69,12 @@ class ReplyStream:
             self._calls_problem = replies.calls_problem if parse_calls else ""
         self._cursor, self._deltas = self._parser.cursor, self._parser.output.deltas
 
-        inner = {codec.control_tokens.get(text) for text in replies.inner_stops}
-        stop_ids = {*stop_token_ids(tokenizer, codec), *as_ids(list(stop_ids), "stop_ids")} - inner
+        added = codec.encoder.added.by_id
+        stop_ids = {*stop_token_ids(tokenizer, codec), *as_ids(list(stop_ids), "stop_ids")}
+        if inner := {text.strip() for text in replies.inner_stops}:
+            stop_ids = {token for token in stop_ids if token not in added or added[token].content.strip() not in inner}
         continues = bool(start[-1:].strip()) and not MARKER.fullmatch(start, max(start.rfind("<"), 0))
         self._decoder = IdDecoder(tokenizer, codec, stop_ids, continues)
-        added = codec.encoder.added.by_id
         self._own_stops = (*replies.layout.stops, *sorted(added[token].content for token in stop_ids if token in added))
         self._stops = StopFinder((*self._own_stops, *_stop_strings(stop)), replies.inner_stops)
         self.message: Json | None = None
@@ -102,8 +103,10 @@ class ReplyStream:
             self._check_unfinished()
             return []
         if not isinstance(chunk, str):
-            is_plain = type(chunk) is list and len(chunk) == 1 and type(chunk[0]) is int
-            chunk = self._decoder.decode(chunk if is_plain else as_ids(chunk, "The reply"))
+            is_one_id = type(chunk) is list and len(chunk) == 1 and type(chunk[0]) is int and 0 <= chunk[0] < 2**32
+            chunk = (
+                self._decoder.decode_one(chunk[0]) if is_one_id else self._decoder.decode(as_ids(chunk, "The reply"))
+            )
         cursor.add(self._stops.cut(chunk))
         if self._decoder.has_stopped or self._stops.found is not None:
             return self._end(False)

@@ -1,11 +1,15 @@
 """Small tokenizers and templates, and replies as a template writes them."""
 
 import functools
+import json
+from contextlib import suppress
+from os.path import commonprefix
 
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import PreTrainedTokenizerFast
 
 from chat_templating import ChatTemplate, wrap
+from chat_templating.replies import stream_reply
 from chat_templating.template.markers import MARKER
 
 QUESTION = {"role": "user", "content": "What is the weather?"}
@@ -105,7 +109,12 @@ def functions(message):
 def written(tok, message, history=(QUESTION,), tools=TOOLS):
     """The prompt and the reply as ids, told apart by the training mask, which knows nothing of parsing."""
     row = tok.apply_chat_template(
-        [*history, message], tools=tools, allow_dropped=True, return_assistant_tokens_mask=True, train_on="last"
+        [*history, message],
+        tools=tools,
+        allow_dropped=True,
+        rearrange=False,
+        return_assistant_tokens_mask=True,
+        train_on="last",
     )
     learned = [index for index, bit in enumerate(row["assistant_masks"]) if bit]
     ids = row["input_ids"]
@@ -130,9 +139,41 @@ def spelled(tok, text):
     return [token for character in text for token in encode(tok, character)]
 
 
-def holds(ids, part):
-    return any(ids[start : start + len(part)] == part for start in range(len(ids)))
+def written_text(tok, message):
+    """The prompt and the reply as text, through the reply's last stop."""
+    options = {"tools": TOOLS, "allow_dropped": True, "rearrange": False, "tokenize": False}
+    prompt = tok.apply_chat_template([QUESTION], add_generation_prompt=True, **options)
+    whole = tok.apply_chat_template([QUESTION, message], **options)
+    start = len(commonprefix([prompt, whole]))
+    return whole[:start], whole[start:]
 
 
-def learned(example):
-    return [label for label in example["labels"] if label != -100]
+def streamed(tok, prompt, chunks, tools=TOOLS, **options):
+    """The finished stream, and its deltas joined as a client joins them."""
+    stream = stream_reply(tok, prompt, tools, **options)
+    deltas = [delta for chunk in chunks for delta in stream.feed(chunk)] + stream.finish()
+    return stream, joined(deltas)
+
+
+def joined(deltas):
+    result = {"content": "", "reasoning_content": "", "calls": []}
+    for delta in deltas:
+        [(field, value)] = delta.items()
+        if field != "tool_calls":
+            result[field] += value
+        elif value[0]["index"] == len(result["calls"]):
+            assert value[0]["id"] and value[0]["type"] == "function"
+            result["calls"].append(dict(value[0]["function"]))
+        else:
+            assert value[0].keys() == {"index", "function"}
+            result["calls"][value[0]["index"]]["arguments"] += value[0]["function"]["arguments"]
+    return result
+
+
+def completed(calls):
+    """The streamed calls whose arguments are JSON."""
+    found = []
+    for call in calls:
+        with suppress(ValueError):
+            found.append({"name": call["name"], "arguments": json.loads(call["arguments"])})
+    return found

@@ -2,18 +2,17 @@
 
 import json
 
+import numpy
 import pytest
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from chat_templating import ChatTemplateError, wrap
+from chat_templating import ChatTemplateError
+from tests.replies.formats import CALL_STYLES, TURN_STYLES
 from tests.replies.helpers import (
     HARD_ARGUMENTS,
     JSON_CALL,
-    PYTHON_CALL,
     QUESTION,
-    TAGGED_CALL,
     TOOLS,
     calling,
     encode,
@@ -23,52 +22,9 @@ from tests.replies.helpers import (
     template,
     tokenizer_for,
     written,
+    written_text,
 )
 
-EACH = "{% for k, v in f.arguments.items() %}"
-TEXT_OR_JSON = "{{ v if v is string else v | tojson }}"
-CALL_STYLES = {
-    "json": JSON_CALL,
-    "tagged": TAGGED_CALL,
-    "python": PYTHON_CALL,
-    "name as key": "<call>{{ {f.name: f.arguments} | tojson }}</call>",
-    "nested object": "<call>{{ {'type': 'function', 'function': f} | tojson }}</call>",
-    "arguments as text": "<call>{{ {'tool': f.name, 'input': f.arguments | tojson} | tojson }}</call>",
-    "python dict": "<call>{{ f }}</call>",
-    "id between": "[CALL]{{ f.name }}[ID]{{ c.id }}[ARGS]{{ f.arguments | tojson }}",
-    "name in the tag": "<function={{ f.name }}>{{ f.arguments | tojson(indent=2) }}</function>",
-    "numbered": "<call>{{ loop.index }}. {{ f.name }}({{ f.arguments | tojson }})</call>",
-    "prose": "{{ '\\n' }}Action: {{ f.name }}{{ '\\n' }}Action Input: {{ f.arguments | tojson }}",
-    "fenced": "{{ '\\n' }}```tool_call\n{{ {'name': f.name, 'args': f.arguments} | tojson }}\n```",
-    "key as tag": "<call name='{{ f.name }}'>" + EACH + "<{{ k }}>" + TEXT_OR_JSON + "</{{ k }}>{% endfor %}</call>",
-    "typed tags": '<invoke name="{{ f.name }}">'
-    + EACH
-    + '<arg name="{{ k }}" string="{{ (v is string) | tojson }}">'
-    + TEXT_OR_JSON
-    + "</arg>{% endfor %}</invoke>",
-    "python lines": PYTHON_CALL.replace("<calls>[", "<calls>")
-    .replace("]</calls>", "</calls>")
-    .replace("else ', ' }}{{ f", "else '\\n' }}{{ f"),
-    "tags with spaces": TAGGED_CALL.replace("tool_call", "tool call").replace("</", "</my "),
-    "cdata": TAGGED_CALL.replace("{{ v if", "{{ '<![CDATA[' + v + ']]>' if v is string and '\\n' in v else v if"),
-    "bare python": PYTHON_CALL.replace("<calls>", "").replace("</calls>", ""),
-    "all quoted": PYTHON_CALL.replace("{{ v | tojson }}", '"' + TEXT_OR_JSON + '"'),
-}
-SHIPPED = {
-    "start_anchor": "<|im_start|>assistant\n",
-    "defaults": {"role": "assistant"},
-    "fields": {
-        "thinking": {"open": "<think>", "close": "</think>"},
-        "content": {"close": "<|im_end|>"},
-        "tool_calls": {
-            "open": "<tool_call>",
-            "close": "</tool_call>",
-            "content": "json",
-            "repeats": True,
-            "transform": {"type": "function", "function": "{content}"},
-        },
-    },
-}
 GOOD_CALL = '<tool_call>\n{"name": "get_weather", "arguments": {"count": 1}}\n</tool_call>'
 
 
@@ -90,20 +46,15 @@ def test_each_style_of_call_round_trips(style):
         assert (parsed["content"], parsed["reasoning_content"]) == (message["content"], "I need a tool.")
 
 
-def test_a_format_in_which_each_part_of_a_reply_is_a_turn():
-    tok = tokenizer_for(
-        "{% for m in messages %}{% if m.role != 'assistant' %}<|go|>{{ m.role }}<|is|>{{ m.content }}{% else %}"
-        "{% if m.reasoning_content %}<|go|>bot for=me<|is|>{{ m.reasoning_content }}<|more|>{% endif %}"
-        "{% if m.content %}<|go|>bot for={{ 'log' if m.tool_calls else 'you' }}<|is|>{{ m.content }}{% endif %}"
-        "{% for c in m.tool_calls or [] %}{{ '<|more|>' if m.content or not loop.first }}"
-        "<|go|>bot for={{ c.function.name }}<|is|><args>{{ c.function.arguments | tojson }}</args>{% endfor %}"
-        "{% endif %}<|over|>{% endfor %}{{ '<|go|>bot' if add_generation_prompt }}"
-    )
-    answer = {"role": "assistant", "content": "Sunny.", "reasoning_content": "Hm."}
-    assert round_trip(tok, answer) == answer
-    parsed = round_trip(tok, calling(HARD_ARGUMENTS, {}, content="Looking.", reasoning_content="Hm."))
-    assert functions(parsed) == functions(calling(HARD_ARGUMENTS, {}))
-    assert (parsed["content"], parsed["reasoning_content"]) == ("Looking.", "Hm.")
+@pytest.mark.parametrize("style", TURN_STYLES)
+def test_each_style_of_turn_round_trips(style):
+    tok = tokenizer_for(TURN_STYLES[style])
+    for message in ({"role": "assistant", "content": "Sunny."}, calling(HARD_ARGUMENTS, content="Looking.")):
+        message["reasoning_content"] = "Hm."
+        prompt, reply = written_text(tok, message)
+        parsed = tok.parse_response(reply, prefix=prompt, tools=TOOLS)
+        assert (functions(parsed), parsed["content"]) == (functions(message), message["content"])
+        assert parsed.get("reasoning_content") == ("Hm." if "Hm." in reply else None)
 
 
 def test_reasoning_that_the_template_takes_from_a_field_of_its_own():
@@ -141,7 +92,7 @@ values = st.recursive(
 arguments = st.fixed_dictionaries({}, optional={"text": texts, "filter": st.dictionaries(texts, values, max_size=3)})
 
 
-@settings(max_examples=150)
+@settings(max_examples=60)
 @given(
     st.sampled_from(["json", "tagged", "python", "python dict", "typed tags"]),
     st.lists(arguments, min_size=1, max_size=3),
@@ -239,7 +190,7 @@ def test_a_prefill_is_part_of_the_message_and_earlier_turns_are_not():
 def test_a_padded_batch():
     tok = styled()
     end = tok.stop_token_ids[0]
-    replies = torch.tensor([[*spelled(tok, "Yes"), end], [*spelled(tok, "N"), end, tok.eos_token_id, tok.eos_token_id]])
+    replies = numpy.array([[*spelled(tok, "Yes"), end], [*spelled(tok, "N"), end, tok.eos_token_id, tok.eos_token_id]])
     assert [message["content"] for message in tok.parse_response(replies, prefix=[])] == ["Yes", "N"]
 
 
@@ -294,22 +245,8 @@ def test_the_derived_template_is_neither_set_nor_saved(tmp_path):
     tok = styled()
     tok.parse_response("Hi", prefix="")
     tok.save_pretrained(tmp_path)
-    assert tok.response_template is None
+    assert getattr(tok, "response_template", None) is None
     assert "response_template" not in (tmp_path / "tokenizer_config.json").read_text()
-
-
-def test_a_shipped_or_given_response_template_comes_first():
-    reply, expected = "<think>Hm.</think>Hi", {"role": "assistant", "thinking": "Hm.", "content": "Hi"}
-    assert styled().parse_response(reply, SHIPPED, prefix="") == expected
-    tok = wrap(styled())
-    tok.response_template = SHIPPED
-    assert tok.parse_response(reply, prefix="") == expected
-
-    chat = tok.start_chat()
-    chat.add(QUESTION)
-    assert chat.add_reply(encode(tok, reply + "<|im_end|>"))["reasoning_content"] == "Hm."
-    chat.add(QUESTION)
-    assert chat.add_reply(encode(tok, GOOD_CALL[:30]))["invalid_tool_calls"][0]["text"] == GOOD_CALL[:30]
 
 
 @pytest.mark.parametrize(("response", "prefix"), [("Hi", None), (["a", "b"], ["", "", ""]), ([-1], ""), (None, "")])

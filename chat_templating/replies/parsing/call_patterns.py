@@ -91,7 +91,10 @@ class CallPatterns:
             return rf"(?P<body>\{{{BLANKS}{quote}{keys}{quote}{BLANKS}:)"
         name = f"(?P<name>{NAME})"
         if isinstance(body, NamedBody):
-            return rf"{name}{self._header_fields(body) or BLANKS + loose(body.after_name)}{BLANKS}(?P<body>[{{\"])"
+            after_name = self._header_fields(body) or BLANKS + loose(body.after_name)
+            if MARKER.search(syntax.opening) and MARKER.search(body.after_name):
+                after_name = f"(?:{after_name}|(?P<shortened>{BLANKS}{_shortened(body.after_name)}))"
+            return rf"{name}{after_name}{BLANKS}(?P<body>[{{\"])"
         key = loose(body.before_first_key) + BLANKS + key_and_value_start(body)
         is_empty = loose(first_tag(syntax.closing))
         is_bare = rf"(?P<bare>\Z|{unnamed(either([*self._own_tags(syntax.following or syntax.opening)]))})"

@@ -3,7 +3,7 @@
 import re
 from enum import Enum, auto
 
-from chat_templating.replies.markup import MARK
+from chat_templating.replies.markup import MARK, MARKER
 from chat_templating.replies.parsing.call_patterns import CallPatterns
 from chat_templating.replies.parsing.cursor import Cursor, Match, Pattern, Reading
 from chat_templating.replies.parsing.literals import MalformedCall
@@ -46,12 +46,24 @@ class _NoCall(Exception):
     """The text only began like a call."""
 
 
+class _Unmarked(Exception):
+    """The text is a whole call, but may be an example of one."""
+
+
+def _is_quoting(content: list[str]) -> bool:
+    """Whether the content so far ends within a JSON answer or a block of code."""
+    text = "".join(content)
+    return text.lstrip().startswith(("{", "[")) or text.count("```") % 2 == 1
+
+
 class CallReader:
     def __init__(self, cursor: Cursor, grammar: CallGrammar, tools: Toolbox, output: Output) -> None:
         self._cursor, self._grammar, self._tools, self._output = cursor, grammar, tools, output
         self._syntax, self._patterns = grammar.syntax, grammar.patterns
         # Whether the markup so far leaves no room for anything but another call or the end of the calls.
         self._is_in_block = False
+        # The end of the last text that only began like a call. Objects within it are no calls either.
+        self._is_text_until = 0
 
     def begins(self) -> Reading[bool]:
         """Whether a call may begin here."""
@@ -86,7 +98,7 @@ class CallReader:
         cursor, patterns, start = self._cursor, self._patterns, self._cursor.position
         head = yield from cursor.peek(patterns.first_head if is_first else patterns.next_head)
         certainty = self._certainty(head, is_first, opens_part) if head else None
-        if not head or not certainty:
+        if not head or not certainty or (start < self._is_text_until and certainty is not _Certainty.CERTAIN):
             trigger = yield from cursor.peek(patterns.trigger if is_first else patterns.next_trigger)
             if not trigger and opens_part and not self._output.calls:
                 trigger = yield from cursor.peek(patterns.leader)
@@ -102,11 +114,17 @@ class CallReader:
             if self._was_meant(call, certainty):
                 yield from self._reject(start, start + head.end("opening") - head.start(), error)
                 return True
+        except _Unmarked:
+            text = cursor.since(start)
+            self._output.content.add(text)
+            self._output.report(text, "it stands within other text, and has no marker of a call")
+            return True
         except _NoCall:
             pass
         else:
             self._accept(call)
             return True
+        self._is_text_until = cursor.position
         cursor.move_to(start)
         return False
 
@@ -116,6 +134,8 @@ class CallReader:
         usual = syntax.opening if is_first or syntax.following is None else syntax.following
         has_mark = bool(MARK.search(opening) or self._patterns.trigger.match(opening))
         if groups.get("bare") is not None and not has_mark:
+            return None
+        if groups.get("shortened") is not None and not self._is_sure_name(head["name"]):
             return None
         if has_mark or (self._is_in_block and (isinstance(syntax.body, ObjectBody) or not MARK.search(usual))):
             return _Certainty.CERTAIN
@@ -127,6 +147,12 @@ class CallReader:
         if not self._patterns.is_marked and (opens_part or syntax.follows_text):
             return _Certainty.LIKELY
         return _Certainty.DOUBTFUL
+
+    def _is_sure_name(self, name: str) -> bool:
+        """Where markup after the name is missing, an id or a number that follows it may have joined the name."""
+        body = self._syntax.body
+        may_be_joined = isinstance(body, NamedBody) and not MARKER.fullmatch(body.after_name.strip())
+        return self._tools.declares(name) if may_be_joined else self._tools.may_call(name)
 
     def _read_body(self, head: Match, call: CallDraft, certainty: _Certainty) -> Reading[None]:
         def on_name(name: str) -> None:
@@ -167,13 +193,20 @@ class CallReader:
         if certainty is not _Certainty.CERTAIN and not is_marked:
             if not call.has_arguments and (not self._tools.declares(call.name) or call.schema.requires_arguments):
                 raise MalformedCall("it has no arguments")
-            if certainty is _Certainty.DOUBTFUL and not self._tools.declares(call.name):
-                raise _NoCall
-            if certainty is _Certainty.DOUBTFUL and not (yield from self._is_followed()):
-                raise MalformedCall("it stands within text, and has no marker of a call")
-        if not self._syntax.closing.strip() and not self._syntax.ending.strip():
+            if certainty is _Certainty.DOUBTFUL:
+                yield from self._check_unmarked(call)
+        if isinstance(self._syntax.body, ObjectBody) and not self._syntax.closing + self._syntax.ending:
+            # The end of a list of calls, in a format that has none.
             yield from cursor.skip_text("]")
         self._is_in_block = not whole or bool(self._syntax.ending.strip())
+
+    def _check_unmarked(self, call: CallDraft) -> Reading[None]:
+        """A call that no marker shows to be one must name a tool, end the reply, and not be quoted."""
+        is_declared = self._tools.declares(call.name)
+        if not is_declared and self._patterns.is_marked:
+            raise _NoCall
+        if not is_declared or not (yield from self._is_followed()) or _is_quoting(self._output.content.parts):
+            raise _Unmarked
 
     def _is_followed(self) -> Reading[bool]:
         """Whether another call, the end of the calls or the model's stop comes next."""

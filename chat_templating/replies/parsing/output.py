@@ -1,7 +1,6 @@
 """What the parser has read so far: as deltas that were not yet taken, and as a message."""
 
 import secrets
-import string
 from typing import Any
 
 from chat_templating.messages import Json
@@ -16,7 +15,7 @@ _TRIAL_LENGTH = 256
 
 def new_call_id() -> str:
     """Nine letters and digits, which is all that the strictest templates accept."""
-    return "".join(secrets.choice(string.ascii_letters + string.digits) for _ in range(9))
+    return secrets.token_hex(5)[:9]
 
 
 class Deltas:

@@ -1,5 +1,7 @@
 """Patterns for the markup of calls that give their arguments one by one."""
 
+import re
+
 from chat_templating.replies.markup import (
     ANY_KEY,
     BLANKS,
@@ -25,19 +27,23 @@ class PairPatterns:
         key = key_and_value_start(body)
         self.first_key = Pattern(f"{BLANKS}{loose(body.before_first_key)}{BLANKS}{key}")
         self.next_key = Pattern(f"{BLANKS}{loose(body.before_next_key)}{BLANKS}{key}")
-        self.forms = [FormPatterns(form, self, calls) for form in body.forms]
         # What a tagged value may hold only if its tags are in pairs.
         call_end = unnamed(loose(first_tag(syntax.closing))) if MARK.search(syntax.closing) else "(?!)"
+        around_value = " ".join([body.before_next_key, body.forms[-1].opening, body.forms[-1].closing])
+        self.markers = sorted({marker for marker in MARKER.findall(around_value) if ANY_KEY not in marker})
         self.tags = Pattern(
             f"(?P<opens>{loose(body.before_next_key)}{BLANKS}{key})|(?P<closes>{_exact(body.forms[-1].closing)})"
             f"|(?P<ends_call>{call_end})|(?P<starts_call>{calls.trigger_source})"
+            f"|(?P<stray>{either(map(re.escape, self.markers))})"
         )
         # Where only the closing tag is a token, an example's is spelled out, and its opening looks like a real one.
         spelled = unnamed(_exact(body.forms[-1].closing)).replace(">", f"{SPELLED}?>")
         self.tags_of_examples = Pattern(f"{self.tags.source}|(?P<closes_example>{spelled})")
+        self.last_tags = tuple(MARKER.findall(syntax.closing + syntax.ending)[-1:])
         # With a key for a tag's name, any tag of XML or HTML looks like an argument. Then only the value's own counts.
         marks = MARK.findall(body.forms[-1].closing)
         self.has_common_tags = bool(marks) and all(ANY_KEY in mark for mark in marks)
+        self.forms = [FormPatterns(form, self, calls) for form in body.forms]
 
 
 class FormPatterns:
@@ -56,7 +62,7 @@ class FormPatterns:
         self.end = Pattern(f"(?P<closing>{_exact(form.closing)})(?P<follows>{follows})?")
         after = [pairs.body.before_next_key, syntax.closing + (syntax.following or ""), syntax.closing + syntax.ending]
         if self.is_tagged:
-            starts = [form.closing, *after, *MARK.findall(syntax.opening)]
+            starts = [form.closing, *after, *pairs.markers, *MARK.findall(syntax.opening)]
         else:
             starts = [form.closing] if form.closing.strip() else [form.closing + markup for markup in after]
         self.starts = Literals([*map(lead, starts), "\\" if self.quote else ""])

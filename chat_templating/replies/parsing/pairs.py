@@ -221,7 +221,8 @@ class PairsReader:
         is_next = tag["opens"] is not None and tag["key"] != key and self._call.schema.declares(tag["key"])
         # A tag on the last line may be the closing one, misspelt.
         is_clean = not MARK.search(raw.text.rstrip().rpartition("\n")[2])
-        if not (cursor.stopped and is_clean and (is_next or tag["ends_call"] is not None)):
+        is_whole = cursor.stopped or cursor.text.rstrip().endswith(self._patterns.last_tags)
+        if not (is_whole and is_clean and (is_next or tag["ends_call"] is not None)):
             raise _unclosed(key)
         raw.trim(form.padding + "\n")
 
@@ -240,7 +241,7 @@ class PairsReader:
                 open_values = max(open_values - 1, 0)
             has_left_call |= tag["ends_call"] is not None and not has_call
             has_call |= tag["starts_call"] is not None
-            if open_values > _MAX_EXAMPLE_DEPTH or (has_left_call and has_call):
+            if open_values > _MAX_EXAMPLE_DEPTH or (has_left_call if has_call else tag["stray"]):
                 break
         return None
 

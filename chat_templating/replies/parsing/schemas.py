@@ -1,10 +1,10 @@
 """Giving a call's arguments the types that the tool's schema declares."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from chat_templating.messages import read_tools
+from chat_templating.messages import Json, read_tools
 from chat_templating.replies.parsing.literals import MalformedCall, literal_at
 from chat_templating.replies.syntax import Notation
 
@@ -18,6 +18,8 @@ _TYPE_NAMES = {
     dict: "object",
     type(None): "null",
 }
+_UNIONS = ("anyOf", "oneOf", "allOf")
+_COMBINING = frozenset({*_UNIONS, "$ref"})
 # Of references and unions within one another. A schema may refer to itself.
 _MAX_DEPTH = 8
 
@@ -73,13 +75,15 @@ class Schema:
         return value if fits and end == len(solid) and kind != "string" else text
 
     @property
-    def _properties(self) -> list[Mapping[str, Any]]:
-        return [choice["properties"] for choice in self._choices if isinstance(choice.get("properties"), Mapping)]
+    def _properties(self) -> list[Json]:
+        return [choice["properties"] for choice in self._choices if isinstance(choice.get("properties"), dict)]
 
-    def _choices_of(self, schema: Any, depth: int) -> list[Mapping[str, Any]]:
-        if not isinstance(schema, Mapping) or depth > _MAX_DEPTH:
+    def _choices_of(self, schema: Any, depth: int) -> list[Json]:
+        if not isinstance(schema, dict) or depth > _MAX_DEPTH:
             return []
-        unions = (schema.get(union) for union in ("anyOf", "oneOf", "allOf"))
+        if _COMBINING.isdisjoint(schema):
+            return [schema]
+        unions = (schema.get(union) for union in _UNIONS)
         inner = [choice for union in unions if isinstance(union, list) for choice in union]
         inner.append(self._referenced(schema.get("$ref")))
         return [schema, *(choice for each in inner for choice in self._choices_of(each, depth + 1))]
@@ -89,11 +93,11 @@ class Schema:
             return None
         target = self._root
         for step in reference[2:].split("/"):
-            target = target.get(step) if isinstance(target, Mapping) else None
+            target = target.get(step) if isinstance(target, dict) else None
         return target
 
 
-def _types(schema: Mapping[str, Any]) -> list[str]:
+def _types(schema: Json) -> list[str]:
     declared = schema.get("type") or [_TYPE_NAMES.get(type(choice)) for choice in schema.get("enum") or ()]
     return [name for name in (declared if isinstance(declared, list) else [declared]) if name in _TYPE_NAMES.values()]
 
