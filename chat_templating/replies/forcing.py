@@ -1,5 +1,6 @@
 """The text with which a reply must start, if it is to be a call."""
 
+import re
 import zlib
 from collections.abc import Mapping
 from os.path import commonprefix
@@ -19,6 +20,8 @@ from chat_templating.template.profile.probes import CALL_ID, FUNCTION, KEY, THOU
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
+
+_PLAIN_NAME = re.compile(r"[\w./: -]+")
 
 
 def forced_opening(
@@ -45,6 +48,11 @@ def forced_opening(
                 "In this template a call starts with the tool's name, and nothing before it tells a call from an "
                 'answer. So "required" cannot be forced with several tools. Name one as tool_choice.'
             )
+    if name is not None and not _PLAIN_NAME.fullmatch(name):
+        raise ChatTemplateError(
+            f"The tool {name!r:.80} cannot be forced: its name could be taken for markup. "
+            "Use only letters, digits, spaces and the signs _ . / : - in it."
+        )
     opening = _lead_in(replies, reply_start(tokenizer, codec, prompt), _call_start(replies, is_named=name is not None))
     # An id that stands before the name cannot be left to the model. It differs from turn to turn, but not by chance.
     call_id = f"c{zlib.crc32(f'{len(prompt)} {prompt[-64:]}'.encode()):08x}" if CALL_ID in opening else ""

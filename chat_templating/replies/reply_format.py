@@ -19,7 +19,7 @@ from chat_templating.replies.parsing.reply import ReplyGrammar, ReplyParser
 from chat_templating.replies.parsing.schemas import Toolbox
 from chat_templating.replies.syntax import CallSyntax, Layout
 from chat_templating.template import ChatTemplate
-from chat_templating.template.profile.probes import ANSWER, CALL_ID, FUNCTION, KEY, THOUGHT, VALUE
+from chat_templating.template.profile.probes import ANSWER, FUNCTION, KEY, THOUGHT, VALUE
 
 # Gives the message of a reply to a probe, which the model ended.
 ProbeReader = Callable[[str], Json]
@@ -31,8 +31,6 @@ class ReplyFormat:
 
     def __init__(self, template: ChatTemplate, variables: Mapping[str, str], stops: Sequence[str]) -> None:
         self.prober = ReplyProber(template, variables)
-        written = self.prober.after_question(calling({KEY: VALUE}))
-        self.prober.name_is_in_id = FUNCTION not in written and bool(split(written, CALL_ID, VALUE))
         self.layout: Layout = learn_layout(self.prober, tuple(stops))
         self.calls: CallSyntax | None = None
         self._drop_what_does_not_read_back()
@@ -118,9 +116,10 @@ class ReplyFormat:
         self._call_marker = "".join(MARKER.findall(written.partition(FUNCTION)[0])[:1])
         beside = split(prober.after_question(calling({KEY: VALUE}, content=ANSWER)), ANSWER, FUNCTION)
         follows_text = bool(beside) and not MARKER.search(layout.preamble_closing) and not layout.has_inner_turns
+        name_is_in_id = prober.template.profile.results.names_calls_by_id
         chosen = None
         for found in candidate_syntaxes(write):
-            syntax = replace(found, follows_text=follows_text, name_is_in_id=prober.name_is_in_id)
+            syntax = replace(found, follows_text=follows_text, name_is_in_id=name_is_in_id)
             grammar = ReplyGrammar(layout, CallGrammar(syntax, layout, template_markers(prober.template)))
             read = _reader(grammar)
             if all(self.reads_back(trial, read) for trial in probes.trials(probes.HARD_ARGUMENTS)):

@@ -17,6 +17,12 @@ CALL_STYLES = {
     "arguments as text": "<call>{{ {'tool': f.name, 'input': f.arguments | tojson} | tojson }}</call>",
     "python dict": "<call>{{ f }}</call>",
     "id between": "[CALL]{{ f.name }}[ID]{{ c.id }}[ARGS]{{ f.arguments | tojson }}",
+    "id first": "<|call|>{{ c.id }}<|name|>{{ f.name }}<|args|>{{ f.arguments | tojson }}<|end_call|>",
+    "indented tags": '<use name="{{ f.name }}">\n'
+    + _EACH
+    + '{{ "    " }}<arg name="{{ k }}">'
+    + _TEXT_OR_JSON
+    + "</arg>\n{% endfor %}</use>",
     "name in the tag": "<function={{ f.name }}>{{ f.arguments | tojson(indent=2) }}</function>",
     "numbered": "<call>{{ loop.index }}. {{ f.name }}({{ f.arguments | tojson }})</call>",
     "prose": "{{ '\\n' }}Action: {{ f.name }}{{ '\\n' }}Action Input: {{ f.arguments | tojson }}",

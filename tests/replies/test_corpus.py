@@ -3,6 +3,9 @@
 import pytest
 
 from chat_templating import ChatTemplateError
+from chat_templating.encoding import codec_for
+from chat_templating.replies import reply_format
+from chat_templating.replies.syntax import PairsBody
 from tests.replies.helpers import (
     HARD_ARGUMENTS,
     HARD_TEXT,
@@ -90,6 +93,13 @@ def test_a_cut_off_call_is_neither_invented_nor_lost(name):
         if "Paris" in text and not functions(parsed):
             assert "Paris" in parsed["content"]
             assert "Paris" in parsed["invalid_tool_calls"][0]["text"]
+
+
+@every_calling_template
+def test_arguments_in_json_are_read_as_json(name):
+    tok = load(name)
+    if '"count": 1' in tok.decode(written(tok, calling({"count": 1}))[1]):
+        assert not isinstance(reply_format(codec_for(tok)).calls.body, PairsBody)
 
 
 def test_at_least_nine_in_ten_templates_with_calls_are_covered():

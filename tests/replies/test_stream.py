@@ -180,10 +180,11 @@ def test_a_forced_opening_closes_the_reasoning_first():
         (template(), "none", TOOLS, "Leave the tools out"),
         (template(), "tide", TOOLS, "get_weather, web.search-v2"),
         (template(), "required", None, "there are none"),
+        (template(), "f" + END, [{"name": "f" + END}], "taken for markup"),
         (template(call=""), "required", TOOLS, "it writes none"),
         (FORMATS["each part a turn"], "required", TOOLS, "Name one"),
     ],
-    ids=["none", "unknown", "no tools", "no calls", "no opening"],
+    ids=["none", "unknown", "no tools", "markup", "no calls", "no opening"],
 )
 def test_a_choice_that_cannot_be_forced(source, choice, tools, cause):
     with pytest.raises(ChatTemplateError, match=cause):

@@ -81,6 +81,7 @@ def test_an_example_in_an_argument_that_is_cut_off_is_no_call():
         ("json", f"```json\n{ONE}"),
         ("json", f'{{"plan": [{ONE}, {TWO}]}}'),
         ("json", "Done.</tool_call>"),
+        ("tagged", TAGS("1</parameter>")),
         ("bare json", '{"name": "get_weather", "settings": {}}'),
         ("id between", 'Seeget_weather[ID]x[ARGS]{"count": 1}'),
     ],
@@ -116,6 +117,12 @@ def test_a_template_that_writes_only_the_id_has_the_name_in_it():
     tok = tokenizer_for(template("<|call|>{{ c.id }}<|args|>{{ f.arguments | tojson }}<|end_call|>"))
     [call] = tok.parse_response('<|call|>functions.tide:3<|args|>{"a": 1}<|end_call|>', prefix="")["tool_calls"]
     assert (call["id"], call["function"]) == ("functions.tide:3", {"name": "tide", "arguments": {"a": 1}})
+
+
+def test_a_call_that_is_only_a_name_and_arguments():
+    tok = tokenizer_for(template("{{ f.name }}\n{{ f.arguments | tojson }}"))
+    assert functions(tok.parse_response('get_weather\n{"count": 1}', prefix="", tools=TOOLS))[0]["arguments"] == BOTH[0]
+    assert "tool_calls" not in tok.parse_response('Example\n{"count": 1}', prefix="", tools=TOOLS)
 
 
 def test_a_template_that_garbles_hard_values_still_has_its_calls_read():

@@ -31,7 +31,7 @@ def learn_layout(prober: ReplyProber, stops: tuple[str, ...]) -> Layout:
     reasoning = None if thinking else _reasoning_kept_in_content(prober, prompt)
     to_name = split(prober.after_question(calling({KEY: VALUE})), FUNCTION)
     header = _header(
-        prompt, _before(to_answer, reasoning), thinking[0] if thinking else None, to_name[0] if to_name else None
+        prompt, _before(to_answer, reasoning), thinking[0] if thinking else "", to_name[0] if to_name else ""
     )
     if thinking and (opening := thinking[0].removeprefix(header).strip()) and (closing := first_mark(thinking[1])):
         reasoning = Reasoning(opening, closing, own_turn=bool(header) and last_mark(header) in thinking[1])
@@ -101,14 +101,15 @@ def _without_empty_reasoning(reply: str, layout: Layout) -> str:
     return re.sub(rf"\A\s*{optional(opening)}\s*{closing}\s*", "", reply)
 
 
-def _header(prompt: str, to_answer: str, *to_others: str | None) -> str:
+def _header(prompt: str, to_answer: str, to_thought: str, to_name: str) -> str:
     """What the prompt and every kind of reply start with, given the text up to each kind's first word."""
-    others = [text for text in to_others if text]
-    header = reduce(common_start, others, to_answer)
+    header = reduce(common_start, filter(None, [to_thought, to_name]), to_answer)
     while last_mark(header) not in prompt:
         header = "".join(pieces(header)[:-1])
-    # Reasoning and calls need an opening of their own, even if the prompt and all replies have it.
-    if header.rstrip() in (text.rstrip() for text in others):
+    # Reasoning and calls get an opening of their own, even if the prompt and all replies have it. But a call may
+    # follow the marker of the role at once.
+    is_calls_opening = to_name and header.rstrip() == to_name.rstrip() and not MARKER.search(last_mark(header))
+    if is_calls_opening or (to_thought and header.rstrip() == to_thought.rstrip()):
         header = header.rstrip().removesuffix(last_mark(header))
     return header.rstrip()
 

@@ -83,7 +83,6 @@ class ReplyProber:
         self.template = template
         self._options = {**variables, "allow_dropped": True, "rearrange": False, "now": NOW}
         self.refusal = ""
-        self.name_is_in_id = False
 
     def after_question(self, *messages: Json, prompt: bool = False) -> str:
         chat = [{"role": "user", "content": QUESTION}, *messages]
@@ -94,14 +93,8 @@ class ReplyProber:
             except ChatTemplateError as error:
                 self.refusal = str(error)
             else:
-                return self._with_names(text.rpartition(QUESTION)[2])
+                return text.rpartition(QUESTION)[2]
         return ""
-
-    def _with_names(self, text: str) -> str:
-        """Models whose templates write a call by its id alone number their calls, and put the name in the id."""
-        if not self.name_is_in_id:
-            return text
-        return text.replace(CALL_ID, f"functions.{FUNCTION}:0").replace(OTHER_CALL_ID, f"functions.{OTHER_FUNCTION}:1")
 
     def after_tool_result(self) -> str:
         """The end of a prompt whose last message is a tool's."""

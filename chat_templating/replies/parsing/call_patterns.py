@@ -33,54 +33,58 @@ class CallPatterns:
     """A *head* is the markup that opens a call, with as much of its body as shows that it is one."""
 
     def __init__(self, syntax: CallSyntax, layout: Layout, template_markers: Iterable[str]) -> None:
-        self.syntax, body = syntax, syntax.body
-        opening, following, closing = syntax.opening, syntax.following or "", syntax.closing
-        reasoning = (layout.reasoning.opening, layout.reasoning.closing) if layout.reasoning else ()
-        around_text = (layout.content_opening, layout.content_closing, layout.preamble_opening, layout.preamble_closing)
-        of_layout = set(MARK.findall(" ".join([layout.header, *reasoning, *around_text, *layout.stops])))
+        self.syntax = syntax
+        of_layout = _marks_of(layout)
+        # These say nothing of where a call starts or ends.
         self._shared = of_layout | set(MARK.findall(_value_markup(syntax)))
-
         # Without a mark of their own, calls look like text that a reply may hold for other reasons.
-        self.is_marked = _is_distinctive(opening)
+        self.is_marked = _is_distinctive(syntax.opening)
         # Models put a token of their format before such a call, although the template leaves it out of the history.
         leaders = [] if self.is_marked else sorted(set(template_markers) - of_layout)
-        leader = optional(either([*map(re.escape, leaders), _CONTROL_TOKEN]) + BLANKS) if not self.is_marked else ""
-
-        openings = _shortened(opening, ends_with_name=not isinstance(body, ObjectBody))
-        closings = _shortened(closing)
-        if isinstance(body, ObjectBody) and "[" not in pieces(opening):
-            # Several calls as a list, in a format that has none.
-            openings, closings = openings + optional(rf"\[{BLANKS}"), optional(rf"\]{BLANKS}") + closings
+        self.leader = Pattern(BLANKS + either(map(re.escape, leaders)))
+        # Models write several objects as a list, also where the template does not.
+        self._may_be_listed = isinstance(syntax.body, ObjectBody) and "[" not in pieces(syntax.opening)
         self._moved_field = _moved_field(syntax)
-        self._openings = leader + self._moved_field + openings
-        self.first_head = Pattern(f"{BLANKS}(?P<opening>{self._openings}){self._body_start()}")
-        further = _shortened(following) + self._openings if following != opening else self._openings
+        self._make_heads(leaders)
+        self._make_triggers()
+        self._make_ends()
+
+        stray = _marks_of_calls(syntax) - set(layout.stops)
+        self.stray = Pattern(either(map(_whole_mark, sorted(stray))))
+        # The texts at which a call, or a piece of one, may start in the middle of content.
+        self.starts = {*stray, *leaders, *(["[{", "{"] if isinstance(syntax.body, ObjectBody) else [])}
+        if syntax.opening.strip() and not layout.has_inner_turns:
+            self.starts.add(lead(syntax.opening))
+
+    def _make_heads(self, leaders: list[str]) -> None:
+        syntax, following = self.syntax, self.syntax.following or ""
+        first = "" if self.is_marked else optional(either([*map(re.escape, leaders), _CONTROL_TOKEN]) + BLANKS)
+        first += self._moved_field + _shortened(syntax.opening, ends_with_name=not isinstance(syntax.body, ObjectBody))
+        if self._may_be_listed:
+            first += optional(rf"\[{BLANKS}")
+        further = first if following == syntax.opening else _shortened(following) + first
+        self.first_head = Pattern(f"{BLANKS}(?P<opening>{first}){self._body_start()}")
         self.next_head = Pattern(f"{_SEPARATOR}(?P<opening>{further}){self._body_start()}")
 
-        # What shows that a call was meant, even if no head follows.
-        triggers = [*self._own_tags(opening), *self._own_tags(following)]
-        whole = [loose(markup) for markup in (opening, following) if _is_distinctive(markup)]
-        self.trigger_source = unnamed(either([*whole, *triggers]))
+    def _make_triggers(self) -> None:
+        """A *trigger* shows that a call was meant, even if no head follows."""
+        openings = (self.syntax.opening, self.syntax.following or "")
+        whole = [loose(markup) for markup in openings if _is_distinctive(markup)]
+        self.trigger_source = unnamed(either([*whole, *(tag for markup in openings for tag in self._own_tags(markup))]))
         self.trigger = Pattern(BLANKS + self.trigger_source)
         self.next_trigger = Pattern(_SEPARATOR + self.trigger_source)
-        self.leader = Pattern(BLANKS + either(map(re.escape, leaders)))
 
+    def _make_ends(self) -> None:
+        syntax, body = self.syntax, self.syntax.body
         comma = optional(f",{BLANKS}") if isinstance(body, PairsBody) and "," in body.before_next_key else ""
-        self.closing = Pattern(rf"{BLANKS}{comma}{loose(closing)}" if closing.strip() else "")
-        self.part_of_closing = Pattern(f"{BLANKS}{comma}{_required_signs(syntax)}{closings}")
+        bracket = optional(rf"\]{BLANKS}") if self._may_be_listed else ""
+        self.closing = Pattern(f"{BLANKS}{comma}{loose(syntax.closing)}" if syntax.closing.strip() else "")
+        self.part_of_closing = Pattern(BLANKS + comma + _required_signs(syntax) + bracket + _shortened(syntax.closing))
         self.ending = Pattern(BLANKS + either([loose(syntax.ending)]))
         self.part_of_ending = Pattern(BLANKS + _shortened(syntax.ending))
-        self.rest_of_reply = Pattern(rf"{BLANKS}{_shortened(syntax.ending)}(?:(?:{MARKER.pattern}){BLANKS})?\Z")
-        self.end_sources = [self._last_tag(markup) for markup in (closing, syntax.ending)]
-
-        after_name = "" if isinstance(body, ObjectBody) else body.after_name
-        marks = MARK.findall(" ".join([opening, following, after_name, closing, syntax.ending, _value_markup(syntax)]))
-        stray = {mark for mark in marks if not any(stand_in in mark for stand_in in STAND_INS)} - set(layout.stops)
-        self.stray = Pattern(either(re.escape(mark) + r"\b" * mark[-1].isalnum() for mark in sorted(stray)))
-        # The texts at which a call, or a piece of one, may start in the middle of content.
-        self.starts = {*stray, *leaders, *(["[{", "{"] if isinstance(body, ObjectBody) else [])}
-        if opening.strip() and not layout.has_inner_turns:
-            self.starts.add(lead(opening))
+        # A lone marker after the calls is a stop that the template does not write, such as an end of message.
+        self.rest_of_reply = Pattern(rf"{self.part_of_ending.source}(?:(?:{MARKER.pattern}){BLANKS})?\Z")
+        self.end_sources = [self._last_tag(markup) for markup in (syntax.closing, syntax.ending)]
 
     def _body_start(self) -> str:
         """The group `body` begins where the body's reader does."""
@@ -92,9 +96,10 @@ class CallPatterns:
         name = f"(?P<name>{NAME})"
         if isinstance(body, NamedBody):
             after_name = self._header_fields(body) or BLANKS + loose(body.after_name)
-            if MARKER.search(syntax.opening) and MARKER.search(body.after_name):
-                after_name = f"(?:{after_name}|(?P<shortened>{BLANKS}{_shortened(body.after_name)}))"
-            return rf"{name}{after_name}{BLANKS}(?P<body>[{{\"])"
+            heads = [name + after_name]
+            if MARKER.search(syntax.opening) and (markers := MARKER.findall(body.after_name)):
+                heads.append(f"{name}(?P<shortened>{BLANKS}{optional(re.escape(markers[-1]))})")
+            return rf"{either(heads)}{BLANKS}(?P<body>[{{\"])"
         key = loose(body.before_first_key) + BLANKS + key_and_value_start(body)
         is_empty = loose(first_tag(syntax.closing))
         is_bare = rf"(?P<bare>\Z|{unnamed(either([*self._own_tags(syntax.following or syntax.opening)]))})"
@@ -128,6 +133,23 @@ def first_tag(markup: str) -> str:
     """`markup` up to its first whitespace outside a tag."""
     parts = pieces(markup.lstrip())
     return "".join(parts[: next((at for at, piece in enumerate(parts) if piece.isspace()), None)])
+
+
+def _marks_of(layout: Layout) -> set[str]:
+    reasoning = (layout.reasoning.opening, layout.reasoning.closing) if layout.reasoning else ()
+    around_text = (layout.content_opening, layout.content_closing, layout.preamble_opening, layout.preamble_closing)
+    return set(MARK.findall(" ".join([layout.header, *reasoning, *around_text, *layout.stops])))
+
+
+def _marks_of_calls(syntax: CallSyntax) -> set[str]:
+    """Those that are the same in every call."""
+    after_name = "" if isinstance(syntax.body, ObjectBody) else syntax.body.after_name
+    markup = [syntax.opening, syntax.following or "", after_name, syntax.closing, syntax.ending, _value_markup(syntax)]
+    return {mark for mark in MARK.findall(" ".join(markup)) if set(mark).isdisjoint(STAND_INS)}
+
+
+def _whole_mark(mark: str) -> str:
+    return re.escape(mark) + (r"\b" if mark[-1].isalnum() else "")
 
 
 def _value_markup(syntax: CallSyntax) -> str:

@@ -3,7 +3,7 @@
 import re
 from enum import Enum, auto
 
-from chat_templating.replies.markup import MARK, MARKER
+from chat_templating.replies.markup import ANY_ID, MARK, MARKER
 from chat_templating.replies.parsing.call_patterns import CallPatterns
 from chat_templating.replies.parsing.cursor import Cursor, Match, Pattern, Reading
 from chat_templating.replies.parsing.literals import MalformedCall
@@ -135,7 +135,7 @@ class CallReader:
         has_mark = bool(MARK.search(opening) or self._patterns.trigger.match(opening))
         if groups.get("bare") is not None and not has_mark:
             return None
-        if groups.get("shortened") is not None and not self._is_sure_name(head["name"]):
+        if not isinstance(syntax.body, ObjectBody) and not self._is_sure_name(head):
             return None
         if has_mark or (self._is_in_block and (isinstance(syntax.body, ObjectBody) or not MARK.search(usual))):
             return _Certainty.CERTAIN
@@ -148,11 +148,15 @@ class CallReader:
             return _Certainty.LIKELY
         return _Certainty.DOUBTFUL
 
-    def _is_sure_name(self, name: str) -> bool:
-        """Where markup after the name is missing, an id or a number that follows it may have joined the name."""
-        body = self._syntax.body
+    def _is_sure_name(self, head: Match) -> bool:
+        """Where markup beside the name is missing, an id or a number may have joined the name."""
+        body, groups = self._syntax.body, head.groupdict()
+        if ANY_ID in self._syntax.opening and groups["id"] is None:
+            return self._tools.declares(head["name"])
+        if groups.get("shortened") is None:
+            return True
         may_be_joined = isinstance(body, NamedBody) and not MARKER.fullmatch(body.after_name.strip())
-        return self._tools.declares(name) if may_be_joined else self._tools.may_call(name)
+        return self._tools.declares(head["name"]) if may_be_joined else self._tools.may_call(head["name"])
 
     def _read_body(self, head: Match, call: CallDraft, certainty: _Certainty) -> Reading[None]:
         def on_name(name: str) -> None:

@@ -6,7 +6,7 @@ Each step waits until no further text could change its result. So a reader sees 
 import re
 from collections.abc import Callable, Generator, Iterable
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import regex
 
@@ -16,7 +16,7 @@ from chat_templating.template.markers import any_of
 _Result = TypeVar("_Result")
 Reading = Generator[None, None, _Result]
 Write = Callable[[str], None]
-Match = regex.Match[str]
+Match: TypeAlias = regex.Match[str]
 
 # It stands inside a control token that the model only spelled out, so that no markup matches. No real text holds one.
 SPELLED = "\udfff"

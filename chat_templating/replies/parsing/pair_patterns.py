@@ -58,7 +58,8 @@ class FormPatterns:
         space = BLANKS if form.kind == "literal" else padding(trailing_space(form.opening))
         self.opening = Pattern(BLANKS + opening + space)
         self.closing = Pattern(BLANKS + _exact(form.closing) if form.closing.strip() else "")
-        follows = unnamed(either([pairs.next_key.source, _end_of_call(calls)]))
+        repeated = self.closing.source if self.is_tagged else ""
+        follows = unnamed(either([pairs.next_key.source, _end_of_call(calls), repeated]))
         self.end = Pattern(f"(?P<closing>{_exact(form.closing)})(?P<follows>{follows})?")
         after = [pairs.body.before_next_key, syntax.closing + (syntax.following or ""), syntax.closing + syntax.ending]
         if self.is_tagged:

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from chat_templating.replies.markup import MARK
+from chat_templating.replies.markup import MARK, leading_space
 from chat_templating.replies.parsing.cursor import Cursor, Match, Pattern, Reading
 from chat_templating.replies.parsing.literals import (
     MAX_DEPTH,
@@ -196,7 +196,7 @@ class PairsReader:
                     return
                 end = yield from cursor.peek(form.end)
                 # Out of its usual place and with text after it, a closing tag is only mentioned.
-                if is_nested or not form.padding or raw.space or (end and end["follows"] is not None):
+                if is_nested or raw.space.endswith(form.padding) or (end and end["follows"] is not None):
                     raw.trim(form.padding)
                     yield from self._close(form, key)
                     return
@@ -204,7 +204,8 @@ class PairsReader:
         raise _unclosed(key)
 
     def _counts(self, tag: Match, key: str) -> bool:
-        return not self._patterns.has_common_tags or _is_about(tag, key)
+        patterns = self._patterns
+        return not patterns.has_common_tags or _is_about(tag, key) or _is_about(tag, patterns.body.item_key)
 
     def _text_with_tags(self, form: FormPatterns, key: str, raw: _RawValue) -> Reading[None]:
         """Either the value holds an example of a call, or its closing tag is missing. The rest of the reply tells."""
@@ -224,7 +225,7 @@ class PairsReader:
         is_whole = cursor.stopped or cursor.text.rstrip().endswith(self._patterns.last_tags)
         if not (is_whole and is_clean and (is_next or tag["ends_call"] is not None)):
             raise _unclosed(key)
-        raw.trim(form.padding + "\n")
+        raw.trim(form.padding + leading_space(self._patterns.body.before_next_key) + "\n")
 
     def _balanced_end(self, key: str) -> int | None:
         """Where the first closing tag stands that closes no tag within the value."""

@@ -2,7 +2,7 @@
 
 import re
 
-from chat_templating.replies.markup import BLANKS, either, loose, unnamed
+from chat_templating.replies.markup import BLANKS, MARKER, either, loose, unnamed
 from chat_templating.replies.parsing.call_patterns import CallPatterns
 from chat_templating.replies.parsing.cursor import Pattern
 from chat_templating.replies.parsing.pair_patterns import PairPatterns
@@ -25,7 +25,8 @@ class Recovery:
         else:
             quote = "" if isinstance(body, PairsBody) else body.notation.quote
             signs.append(f"(?P<quote>{re.escape(quote)})" if quote else _QUOTE)
-            signs += [r"(?P<opens_bracket>[\[{(])", r"(?P<closes_bracket>[]})])"]
+            # The brackets of a marker such as [ARGS] do not count.
+            signs += [MARKER.pattern, r"(?P<opens_bracket>[\[{(])", r"(?P<closes_bracket>[]})])"]
         self._signs = Pattern("|".join(signs))
 
     def end_of(self, text: str, start: int, stopped: bool) -> int:

@@ -75,7 +75,7 @@ def _opening(markup: str) -> str:
     if not markup.strip():
         return ""
     space = padding(trailing_space(markup)) or (r"\n?" if markup[-1].isalnum() else "")
-    return BLANKS + loose(markup) + r"\b" * markup.rstrip()[-1].isalnum() + space
+    return BLANKS + loose(markup) + (r"\b" if markup.rstrip()[-1].isalnum() else "") + space
 
 
 def _any_channel(layout: Layout) -> str:
