@@ -10,7 +10,10 @@ import typer
 from chat_templating.cli.terminal import printable
 from chat_templating.errors import ChatTemplateError
 
-COMMANDS = ("chat", "render", "inspect", "prepare", "check", "contract", "verify", "diff", "detect", "set", "push")
+COMMANDS = (
+    *("chat", "render", "inspect", "prepare", "run"),
+    *("check", "contract", "verify", "diff", "detect", "set", "push"),
+)
 UNUSABLE_INPUT = 2
 
 
