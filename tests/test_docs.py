@@ -1,6 +1,7 @@
 """The code in the docs runs, and their links lead somewhere."""
 
 import re
+import runpy
 import subprocess
 import sys
 
@@ -32,3 +33,8 @@ def test_links(page):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text(encoding="utf-8")
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_api_reference_is_that_of_the_docstrings():
+    made = runpy.run_path(ROOT / "docs" / "make_api.py")
+    assert made["page"]() == made["PAGE"].read_text(encoding="utf-8"), "Run `python docs/make_api.py`."
