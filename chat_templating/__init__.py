@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from chat_templating.contract import Contract
     from chat_templating.conversation import Conversation
     from chat_templating.errors import ChatTemplateError
+    from chat_templating.integrations.auto import install, uninstall
     from chat_templating.template import ChatTemplate
     from chat_templating.tokenizer import AutoChatTokenizer, ChatTemplateMixin, wrap
     from chat_templating.training import prepare
@@ -22,7 +23,9 @@ _HOMES = {
     "ChatTemplateMixin": "tokenizer",
     "Contract": "contract",
     "Conversation": "conversation",
+    "install": "integrations.auto",
     "prepare": "training",
+    "uninstall": "integrations.auto",
     "wrap": "tokenizer",
 }
 
@@ -33,7 +36,9 @@ __all__ = [
     "ChatTemplateMixin",
     "Contract",
     "Conversation",
+    "install",
     "prepare",
+    "uninstall",
     "wrap",
 ]
 __getattr__ = load_on_use(__name__, _HOMES)

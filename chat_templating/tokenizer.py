@@ -350,6 +350,11 @@ def _load(load: Callable[..., Any], name_or_path: Any, inputs: tuple[Any, ...], 
         tokenizer = storage.load_with(load, name_or_path, *inputs, **options)
     except Exception as error:  # For a damaged file, `tokenizers` raises the bare class.
         raise LoadError(f"No tokenizer could be loaded from {str(name_or_path)!r}: {error}") from error
+    return adopt(tokenizer, name_or_path, options, settings)
+
+
+def adopt(tokenizer: Any, name_or_path: Any, options: dict[str, Any], settings: dict[str, Any]) -> Any:
+    """Give the mixin, in place, to a tokenizer that transformers has loaded from `name_or_path` with `options`."""
     # A checkpoint's own files cannot switch the protection off.
     _add_mixin(tokenizer).sanitize_control_tokens = True
     configure(tokenizer, settings)

@@ -6,6 +6,7 @@ python docs/make_api.py
 import ast
 import importlib
 import inspect
+import re
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
@@ -36,14 +37,11 @@ def signature(name: str, function: Any) -> str:
 
 def prose(value: Any) -> str:
     """A docstring as Markdown, with its `Args:` as a list."""
-    text, _, arguments = inspect.cleandoc(value.__doc__ or "").partition("Args:\n")
-    items = []
-    for line in textwrap.dedent(arguments).splitlines():
-        if line.startswith(" "):
-            items[-1] += " " + line.strip()
-        elif line:
-            items.append("- `{}`:{}".format(*line.split(":", 1)) if ":" in line else line)
-    return "\n\n".join(filter(None, [text.strip(), "\n".join(items)]))
+    text, _, rest = inspect.cleandoc(value.__doc__ or "").partition("Args:\n")
+    arguments, _, afterword = rest.partition("\n\n")
+    items = re.split(r"\n(?=\S)", textwrap.dedent(arguments)) if arguments else []
+    listed = "\n".join("- `{}`: {}".format(*" ".join(item.split()).split(": ", 1)) for item in items)
+    return "\n\n".join(filter(None, [text.strip(), listed, afterword.strip()]))
 
 
 def describe(name: str, value: Any) -> Iterator[str]:

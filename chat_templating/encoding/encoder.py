@@ -71,6 +71,11 @@ class Encoder(ABC):
         """The same as a `tokenizers.Encoding`, where the tokenizer has that backend."""
         return None
 
+    @property
+    def is_fast(self) -> bool:
+        """Whether fastokens is in use by now."""
+        return False
+
     def warm_up(self) -> None:
         """Do now whatever a later call would do once, and wait until encoding is as fast as it gets."""
         sample = " ".join(self.escaper.escape(text, [0]) for text in self.added.ids if len(text) > 1)[:64]

@@ -55,6 +55,10 @@ class RustEncoder(Encoder):
         tokens = self.tokens(text)
         return encoding_of(tokens, [self.token(token.id) for token in tokens])
 
+    @property
+    def is_fast(self) -> bool:
+        return self._fast is not None
+
     def warm_up(self) -> None:
         self._build.finish(self._build_fast)
         super().warm_up()
