@@ -3,11 +3,12 @@
 import copy
 import functools
 import importlib
-from collections.abc import Callable, Sequence
+import inspect
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from transformers import BatchEncoding, Cache, PreTrainedTokenizerBase
+    from transformers import BatchEncoding, BatchFeature, Cache, PreTrainedTokenizerBase
 
 
 def cache_argument() -> str:
@@ -101,3 +102,43 @@ class PrivateHooks:
         added = self._base()._add_tokens(*args, **options)
         self._after_adding_tokens()
         return added
+
+
+# The method through which a processor's `save_pretrained` uploads.
+PROCESSOR_SAVING_HOOKS = ("_upload_modified_files",)
+# A processor that overrides one of these takes more from a chat than its text and its media.
+CHAT_READING_HOOKS = ("_multimodal_inputs_from_conversations", "_normalize_conversations")
+
+
+class PrivateProcessorHooks:
+    """As `PrivateHooks`, for a processor."""
+
+    _around_upload: Callable[..., Any]
+
+    def _upload_modified_files(self, *args: Any, **options: Any) -> Any:
+        base: Any = super()
+        return self._around_upload(base._upload_modified_files, *args, **options)
+
+
+@functools.cache
+def _batch_feature_class() -> type["BatchFeature"]:
+    from transformers import BatchFeature
+
+    return BatchFeature
+
+
+def batch_feature(data: dict[str, Any]) -> "BatchFeature":
+    """As `batch_encoding`, for a processor's result."""
+    result = object.__new__(_batch_feature_class())
+    result.data, result.skip_tensor_conversion = data, None
+    return result
+
+
+def processor_option_names(processor: Any, preprocessors: Iterable[Any]) -> frozenset[str]:
+    """The keywords of a processor's call. Older versions have no `valid_processor_kwargs`."""
+    from transformers.processing_utils import ProcessingKwargs
+
+    groups = getattr(processor, "valid_processor_kwargs", ProcessingKwargs).__annotations__
+    declared = [*groups.values(), *(getattr(part, "valid_kwargs", None) for part in preprocessors)]
+    names = {name for group in declared for name in getattr(group, "__annotations__", ())}
+    return frozenset({*names, *groups, *inspect.signature(processor.__call__).parameters})

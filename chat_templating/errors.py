@@ -30,6 +30,14 @@ class DroppedInputError(ChatTemplateError):
     """The template leaves part of the input out of the prompt."""
 
 
+class MediaError(ChatTemplateError):
+    """An image, a sound or a video is missing, broken, too large, or from a source that is not allowed."""
+
+
+class UnsupportedProcessorError(ChatTemplateError):
+    """A processor's class works in a way of its own, for which no exact result can be given."""
+
+
 class LoadError(ChatTemplateError, OSError):
     """A tokenizer could not be loaded. Also an `OSError`, which is what transformers raises."""
 

@@ -1,8 +1,6 @@
 """The mixin and the two ways to get a tokenizer that has it. Arguments come in here and go down; no logic does."""
 
 import copy
-import functools
-import importlib
 import os
 from collections.abc import Callable, Mapping
 from datetime import datetime
@@ -15,17 +13,17 @@ from chat_templating.encoding import codec_for, forget, templates_of
 from chat_templating.encoding.batching import OutputOptions
 from chat_templating.encoding.binding import bind_batch, bind_chat, for_each_chat
 from chat_templating.encoding.checkpoint_stops import read_checkpoint_stops, with_checkpoint_stops
-from chat_templating.encoding.overrides import classes_defining
 from chat_templating.encoding.padding import pad_training_columns, with_pad_token
 from chat_templating.encoding.registry import source_for
 from chat_templating.encoding.results import ids_of, text_of, usual_ids
-from chat_templating.encoding.settings import SANITIZES, SETTINGS, configure, options_for
+from chat_templating.encoding.settings import SANITIZES, SETTINGS, configure, for_learning, options_for
 from chat_templating.encoding.stops import stop_token_ids
 from chat_templating.encoding.texts import encode_texts
 from chat_templating.encoding.warming import warm_up
 from chat_templating.errors import ChatTemplateError, LoadError
 from chat_templating.messages import is_batch
 from chat_templating.storage.copies import as_attribute, by_name
+from chat_templating.subclassing import Subclasses
 from chat_templating.template.inputs import Inputs
 from chat_templating.template.options import merged
 
@@ -128,12 +126,8 @@ class ChatTemplateMixin(_Base):
             now=now,
         )
         learning = return_assistant_tokens_mask or return_labels
-        if learning and not (tokenize and return_dict):
-            raise ChatTemplateError(
-                "return_assistant_tokens_mask and return_labels need tokenize=True and return_dict=True."
-            )
-        if learning and self.completes_replies:
-            options = options._replace(write_reasoning=True, write_stop=True)
+        if learning:
+            options = for_learning(self, options, returns_dict=tokenize and return_dict)
         variables = merged(chat_template_kwargs, kwargs) if chat_template_kwargs else kwargs
         batched = is_batch(conversation)
         shapes_output = learning or padding or max_length or truncation or return_tensors or padding_side
@@ -229,13 +223,15 @@ class ChatTemplateMixin(_Base):
 
         With `response_template`, also store the derived format of replies, which servers and trainers read.
         """
-        return storage.save_chat_template(self, folder, response_template=_exported(self, response_template), **options)
+        return storage.save_chat_template(
+            self, folder, response_template=exported_response_template(self, response_template), **options
+        )
 
     def push_chat_template(
         self, repo_id: str, create_pr: bool = False, *, response_template: bool = False, **options: Any
     ) -> Any:
         """Make one commit on the Hub that holds only the template, and with `response_template` the replies' format."""
-        exported = _exported(self, response_template)
+        exported = exported_response_template(self, response_template)
         return storage.push_chat_template(self, repo_id, create_pr=create_pr, response_template=exported, **options)
 
     def use_format(self, name: str, model: Any = None) -> None:
@@ -251,22 +247,15 @@ class ChatTemplateMixin(_Base):
     @classmethod
     def convert_to_native_format(cls, *args: Any, **options: Any) -> Any:
         """transformers loads a class differently if it has no `__init__` of its own, so load as the base class does."""
-        base = _base_class(cls)
+        base = _SUBCLASSES.base_of(cls)
         loader: Any = base if getattr(cls, "model", None) is getattr(base, "model", None) else super()
         return loader.convert_to_native_format(*args, **options)
 
     def save_pretrained(self, *args: Any, **options: Any) -> Any:
         """Save under the base class's name where that is all there is to it, so that plain transformers loads it."""
         storage.drop_stale_response_template(self)
-        base = _base_class(type(self))
-        own = {
-            name for cls in type(self).__mro__ if _is_ours(cls) and cls is not ChatTemplateMixin for name in vars(cls)
-        }
-        if any(hasattr(base, name) and (name == "__init__" or not name.startswith("__")) for name in own):
-            return super().save_pretrained(*args, **options)
-        view = object.__new__(base)
-        vars(view).update(vars(self), **{name: getattr(self, name) for name in compat.SAVING_HOOKS})
-        return view.save_pretrained(*args, **options)
+        view = _SUBCLASSES.as_base(self, compat.SAVING_HOOKS)
+        return (super() if view is None else view).save_pretrained(*args, **options)
 
     def save_chat_templates(
         self, save_directory: Any, tokenizer_config: dict[str, Any], filename_prefix: str | None, save_jinja_files: bool
@@ -335,7 +324,7 @@ def wrap(
             f"wrap takes a transformers tokenizer, not a {type(tokenizer).__name__}. "
             "For a name or a folder, use AutoChatTokenizer.from_pretrained."
         )
-    wrapped = _add_mixin(copy.deepcopy(storage.with_jinja_backend(tokenizer)))
+    wrapped = add_mixin(copy.deepcopy(storage.with_jinja_backend(tokenizer)))
     settings = {"allow_dropped": allow_dropped, "sanitize_control_tokens": sanitize_control_tokens}
     configure(wrapped, settings | {"rearrange": rearrange, "locked": locked})
     # transformers keeps a file's byte-order mark, which would open every prompt.
@@ -355,15 +344,20 @@ def _load(load: Callable[..., Any], name_or_path: Any, inputs: tuple[Any, ...], 
 
 def adopt(tokenizer: Any, name_or_path: Any, options: dict[str, Any], settings: dict[str, Any]) -> Any:
     """Give the mixin, in place, to a tokenizer that transformers has loaded from `name_or_path` with `options`."""
+    return finish_loading(tokenizer, name_or_path, settings, options)
+
+
+def finish_loading(tokenizer: Any, name_or_path: Any, settings: dict[str, Any], options: dict[str, Any]) -> Any:
+    """Give the mixin to a tokenizer that transformers has just loaded with these `options`."""
     # A checkpoint's own files cannot switch the protection off.
-    _add_mixin(tokenizer).sanitize_control_tokens = True
+    add_mixin(tokenizer).sanitize_control_tokens = True
     configure(tokenizer, settings)
     storage.after_load(tokenizer, name_or_path, **options)
     read_checkpoint_stops(tokenizer, options)
     return tokenizer
 
 
-def _exported(tokenizer: Any, is_wanted: bool) -> dict[str, Any] | None:
+def exported_response_template(tokenizer: Any, is_wanted: bool) -> dict[str, Any] | None:
     if not is_wanted:
         return None
     from chat_templating.replies import export_response_template
@@ -371,37 +365,6 @@ def _exported(tokenizer: Any, is_wanted: bool) -> dict[str, Any] | None:
     return export_response_template(tokenizer)
 
 
-def _add_mixin(tokenizer: Any) -> Any:
-    if not isinstance(tokenizer, ChatTemplateMixin):
-        base: type = type(tokenizer)
-        tokenizer.__class__ = _with_mixin(base)
-    return tokenizer
-
-
-def _is_ours(cls: type) -> bool:
-    return issubclass(cls, ChatTemplateMixin)
-
-
-def _base_class(cls: type, skip: int = 0) -> Any:
-    return next(base for base in cls.__mro__[skip:] if issubclass(base, PreTrainedTokenizerBase) and not _is_ours(base))
-
-
-@functools.cache
-def _with_mixin(base: type) -> type:
-    # Pickle finds the class again by its qualified name, through `__getattr__` below. Dots would mean attributes.
-    qualified = f"{base.__module__}:{base.__qualname__}".replace(".", "/")
-    own = {"__module__": __name__, "__qualname__": qualified, "__doc__": base.__doc__}
-    if hasattr(base, "default_chat_template"):
-        own["default_chat_template"] = base.default_chat_template
-    bases: tuple[type, ...] = (ChatTemplateMixin, base)
-    if overriding := classes_defining(base, "apply_chat_template", "get_chat_template"):
-        # The class's own methods come first, and reach ours through `super()`.
-        bases = (base, _with_mixin(_base_class(overriding[-1], skip=1)))
-    return type(base.__name__, bases, own)
-
-
-def __getattr__(name: str) -> type:
-    module, colon, qualified = name.replace("/", ".").partition(":")
-    if not colon:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return _with_mixin(functools.reduce(getattr, qualified.split("."), importlib.import_module(module)))
+_SUBCLASSES = Subclasses(ChatTemplateMixin, PreTrainedTokenizerBase, ("apply_chat_template", "get_chat_template"))
+add_mixin = _SUBCLASSES.add_mixin
+__getattr__ = _SUBCLASSES.by_name

@@ -3,6 +3,8 @@
 _STOCK_MODULES = (
     "transformers.tokenization_utils_base",
     "transformers.tokenization_utils_tokenizers",
+    "transformers.processing_utils",
+    "chat_templating.processor",
     "chat_templating.tokenizer",
     "chat_templating.compat",
 )

@@ -98,6 +98,13 @@ def _vocabulary_of(tokenizer: Any) -> _Vocabulary:
     return known
 
 
+def share_vocabulary(tokenizer: Any, view: Any) -> None:
+    """Let a shallow copy of the tokenizer use its encoder and codecs as they are now."""
+    if id(view) not in _vocabularies:
+        weakref.finalize(view, _vocabularies.pop, id(view), None)
+    _vocabularies[id(view)] = _vocabulary_of(tokenizer)
+
+
 def encoder_for(tokenizer: Any) -> Encoder:
     return _vocabulary_of(tokenizer).encoder
 

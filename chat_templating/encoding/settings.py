@@ -48,6 +48,15 @@ def options_for(
     )
 
 
+def for_learning(tokenizer: Any, options: RenderOptions, returns_dict: bool) -> RenderOptions:
+    """The options of a call that asks for masks or labels."""
+    if not returns_dict:
+        raise ChatTemplateError(
+            "return_assistant_tokens_mask and return_labels need tokenize=True and return_dict=True."
+        )
+    return options._replace(write_reasoning=True, write_stop=True) if tokenizer.completes_replies else options
+
+
 def configure(tokenizer: Any, settings: dict[str, Any]) -> None:
     """Set those of `SETTINGS` that are given and not None."""
     for name, value in settings.items():

@@ -27,13 +27,13 @@ def encode_texts(tokenizer: Any, base_encode: Callable[..., Any], text: Any, opt
     if options.get("truncation_strategy", "do_not_truncate") != "do_not_truncate":
         _refuse_to_cut_prompts(tokenizer, texts, output)
     adds = options.get("add_special_tokens", True)
-    present = [_present_ends(tokenizer, item) if adds else (True, True) for item in texts]
+    present = [present_ends(tokenizer, item) if adds else (True, True) for item in texts]
     is_rendered = all(isinstance(item, PromptText) for item in texts)
     has_escapes = any(may_be_escaped(item) and encoder_for(tokenizer).escaper.escaped_places(item) for item in texts)
     if not (is_rendered or has_escapes or (adds and any(map(any, present)))):
         return base_encode(text=text, **options)
 
-    before, after = ([], []) if all(map(all, present)) else _added_ends(base_encode)
+    before, after = ([], []) if all(map(all, present)) else added_ends(base_encode)
     ends = [([] if has_start else before, [] if has_end else after) for has_start, has_end in present]
     # The tokenizer's own default is meant for raw text. A rendered chat has tokens that must stay tokens.
     splits = options.get("split_special_tokens") and not (is_rendered and tokenizer.split_special_tokens)
@@ -79,7 +79,7 @@ def _refuse_to_cut_prompts(tokenizer: Any, texts: Sequence[str], output: OutputO
             )
 
 
-def _present_ends(tokenizer: Any, text: str) -> tuple[bool, bool]:
+def present_ends(tokenizer: Any, text: str) -> tuple[bool, bool]:
     """Whether the text needs no BOS before it, and whether it needs no EOS after it."""
     if isinstance(text, PromptText):
         return True, True
@@ -88,7 +88,7 @@ def _present_ends(tokenizer: Any, text: str) -> tuple[bool, bool]:
     return bool(first) and text.lstrip().startswith(str(first)), bool(last) and text.rstrip().endswith(str(last))
 
 
-def _added_ends(base_encode: Callable[..., Any]) -> tuple[list[int], list[int]]:
+def added_ends(base_encode: Callable[..., Any]) -> tuple[list[int], list[int]]:
     """The ids that the tokenizer puts before and after a text."""
     own, whole = (base_encode(text="a", add_special_tokens=adds)["input_ids"] for adds in (False, True))
     start = next(at for at in range(len(whole) + 1) if whole[at : at + len(own)] == own)

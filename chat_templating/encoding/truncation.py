@@ -11,6 +11,10 @@ from chat_templating.messages import Message
 _OPENING = re.compile(r"\s*<([^<>\s]{1,64})>\n?")
 
 
+class NoRoomError(ChatTemplateError):
+    """Even with no text in its last turn, the prompt is too long."""
+
+
 def truncate_prompt(
     messages: Sequence[Message],
     length_of: Callable[[list[Message]], int],
@@ -53,7 +57,7 @@ def truncate_prompt(
     for spares_system in (True, False):
         if limit := longest_that_fits(spares_system):
             return shortened(limit, spares_system)
-    raise ChatTemplateError(
+    raise NoRoomError(
         f"max_length={max_length} leaves no room for the messages: the role markers, tools and generation prompt "
         f"take {length_of(shortened(0, spares_system=False))} tokens. Raise max_length."
     )

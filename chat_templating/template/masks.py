@@ -49,7 +49,7 @@ class LearnedText:
         if not self._rendering.chat.pieces:
             return ranges
         added, removed = self._exceptions()
-        return _subtract(_merge(ranges + added), removed) if added or removed else ranges
+        return subtract(_merge(ranges + added), removed) if added or removed else ranges
 
     def _of_turns(self, turn_format: TurnFormat, marked: list[Range] | None, is_prefill: bool) -> list[Range]:
         rendering, skipped = self._rendering, self._skipped
@@ -70,7 +70,7 @@ class LearnedText:
         if self._train_on != "all" and marked is not None:
             return _not_touching(marked, left_out)
         left_out += [(span.start, span.end) for span in rendering.spans if span.origin.turn in skipped]
-        return _subtract(everything, _merge(left_out))
+        return subtract(everything, _merge(left_out))
 
     def _exceptions(self) -> tuple[list[Range], list[Range]]:
         """The parts, and the texts of joined messages, that are learned although their turn is not, and the reverse."""
@@ -111,7 +111,7 @@ def _merge(ranges: list[Range]) -> list[Range]:
     return merged
 
 
-def _subtract(ranges: list[Range], holes: list[Range]) -> list[Range]:
+def subtract(ranges: list[Range], holes: list[Range]) -> list[Range]:
     """Both are in order, and neither overlaps itself."""
     kept, at = [], 0
     for start, end in ranges:
