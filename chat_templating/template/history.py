@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import groupby
 
+from chat_templating.errors import RenderError
 from chat_templating.template.fitting.prose import inline_reasoning
 from chat_templating.template.profile import TurnFormat
 from chat_templating.template.profile.reasoning import ReasoningFormat
@@ -52,13 +53,13 @@ class ReplyWriter:
         splice, position = _Splice(), 0
         for turn, found in groupby(find_turns(whole, self._turn_format, is_prefill), lambda reply: reply.turn):
             old, *later = found
-            if (
-                turn not in turns
-                or old.opened < position
-                or not any(whole.chat.role(at) == "user" for at in range(turn))
-            ):
+            if turn not in turns or old.opened < position:
                 continue
-            final = self._as_final(turn)
+            try:
+                final = self._as_final(turn)
+            except RenderError:
+                # Some templates refuse a chat that has only a greeting.
+                continue
             new = next((reply for reply in find_turns(final, self._turn_format, False) if reply.turn == turn), None)
             if new is None:
                 continue

@@ -153,6 +153,56 @@ def test_a_result_repeats_the_id_that_the_template_makes_up():
     assert render(source, chat).endswith(turns("tool>fn.tide_table:0=x", "tool>fn.tide_table:1=y", "tool>=z"))
 
 
+@pytest.mark.parametrize("between", [[], [assistant("Wait.")], [system("S")]])
+def test_results_that_come_after_other_turns(between):
+    cork, sligo = answer("06:40", "a"), answer("11:15", "b")
+    in_order = [ASK, calling(CORK), calling(SLIGO), *between, cork, sligo]
+    assert render(OBJECT_ARGUMENTS, in_order).endswith(turns("tool>06:40", "tool>11:15"))
+    rounds = [ASK, calling(CORK), cork, calling(SLIGO), sligo, *between]
+    assert render(OBJECT_ARGUMENTS, [*in_order[:-2], sligo, cork]) == render(OBJECT_ARGUMENTS, rounds)
+    assert render(NAMED_RESULTS, in_order) == render(NAMED_RESULTS, rounds)
+
+
+def test_a_name_that_is_written_by_position_ties_nothing():
+    source = NAMED_RESULTS.replace("m.name", "messages[1].tool_calls[loop.index0 - 2].function.name")
+    wind = {"type": "function", "id": "b", "function": {"name": "wind", "arguments": {"port": "Cork"}}}
+    chat = [ASK, calling(CORK, wind), answer("second", "b"), answer("first", "a")]
+    assert render(source, chat).endswith(turns("tool>tide_table=first", "tool>wind=second"))
+
+
+def test_a_user_after_a_result_where_a_reply_must_come_between():
+    check = "{{ raise_exception('Alternate') if m.role == 'user' and loop.previtem and loop.previtem.role == 'tool' }}"
+    source = OBJECT_ARGUMENTS.replace("{{ m.content }}", check + "{{ m.content }}")
+    renderer = ChatTemplate(source).renderer()
+    rendering = renderer.trace([ASK, calling(CORK), answer("06:40", "a"), user("Stop.")])
+    assert rendering.text.endswith(turns("tool>06:40", "assistant>", "user>Stop."))
+    assert len(renderer.learned(rendering, "assistant")) == 1
+
+
+def test_no_text_runs_into_another_speakers():
+    source = (
+        "{% for m in messages %}{{ '<user>' if m.role == 'user' }}{{ '<bot>' if m.role == 'assistant' "
+        "and loop.previtem and loop.previtem.role == 'user' }}{{ m.content }}{{ '</end>' if m.role == 'assistant' }}{% endfor %}"
+    )
+    assert render(source, [system("S"), assistant("A"), user("U")]) == "S<user><bot>A</end><user>U"
+    assert render(source, [user("U"), system("S")]) == "<user>U<user>S"
+
+
+def test_a_system_message_alone_becomes_a_user_turn():
+    source = "{{ raise_exception('No user') if messages[-1].role != 'user' }}" + PLAIN
+    assert render(source, [system("S")]) == turns("user>S")
+
+
+def test_a_reply_gets_the_blank_field_that_the_template_insists_on():
+    check = "{{ raise_exception('No field') if m.role == 'assistant' and m.reasoning_content is undefined }}"
+    assert render(TURNS % (check + "{{ m.content }}"), [user("U"), assistant("A")]) == turns("user>U", "assistant>A")
+
+
+def test_the_message_to_continue_is_never_split():
+    prompt = render(ONE_THING_A_TURN, [ASK, calling(CORK, text="Let me")], continue_final_message=True)
+    assert prompt.endswith("</end><assistant>Let me")
+
+
 def test_a_turn_that_holds_one_thing():
     chat = [ASK, calling(CORK, SLIGO, text="Let me look."), answer("11:15", "b"), answer("06:40", "a")]
     cork, sligo = (

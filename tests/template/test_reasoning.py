@@ -64,6 +64,26 @@ def test_a_learned_reply_never_loses_its_reasoning_unnoticed(first):
     assert learned(THINKING, chat, keep_history=True) == ["<think>First.</think>Bowline.</end>", *last]
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "{{ m.content.split('</think>')[-1] if loop.revindex > 2 else m.content }}",
+        "{{ '<think>' ~ m.content.split('<think>')[-1] if '</think>' in m.content else m.content }}",
+        "{% set end = '</think>' %}{{ m.content.split(end)[-1] }}",
+    ],
+)
+@pytest.mark.parametrize(
+    "content", ["It has <think> and </think> tags.", parts("It has <think> and ", "</think> tags.")]
+)
+def test_prose_stays_whole_however_the_template_cuts(body, content):
+    assert "It has <think> and </think> tags." in render(TURNS % body, [ASK, assistant(content), AGAIN, assistant("A")])
+
+
+def test_a_greeting_keeps_its_reasoning_too():
+    chat = [assistant("Hello.", reasoning_content="Greet."), *REASONED[2:]]
+    assert learned(THINKING, chat, keep_history=True)[0] == "<think>Greet.</think>Hello.</end>"
+
+
 def test_reasoning_that_the_template_never_writes():
     assert render(NEVER_WRITES, REASONED[:2], keep_history=True).endswith(
         "<assistant><think>\nFirst.\n</think>\n\nBowline.</end>"

@@ -12,7 +12,7 @@ from chat_templating.template.checks.token_rules import TokenRules
 from chat_templating.template.escaping import Escaper
 from chat_templating.template.fitting import FittedChat
 from chat_templating.template.fitting.prose import disguise_prose
-from chat_templating.template.fitting.rewriting import rewrite_texts
+from chat_templating.template.fitting.rewriting import Place, rewrite_texts
 from chat_templating.template.fitting.stand_ins import Edit
 from chat_templating.template.markers import any_of
 from chat_templating.template.profile import Profile
@@ -139,7 +139,8 @@ class ControlGuard:
     def _rewrite(self, chat: FittedChat, found: list[str], escapes: bool) -> None:
         cuts = self._reasoning_cuts
 
-        def rewrite(text: str, role: str, field: str) -> str:
+        def rewrite(text: str, place: Place) -> str:
+            role, field, before = place
             if escapes:
                 is_trusted = role in _TRUSTED_ROLES and field in ("content", "reasoning")
                 places = list(self._places_to_escape(text, lambda token, *_: is_trusted and self._may_hold(token)))
@@ -147,7 +148,7 @@ class ControlGuard:
                 text = self.escaper.escape(text, places) if places else text
             if cuts and role == "assistant" and field == "content" and (cuts[0] in text or cuts[1] in text):
                 chat.has_reasoning, chat.reasoning_markers = True, cuts
-                if (disguised := disguise_prose(text, *cuts)) != text:
+                if (disguised := disguise_prose(text, *cuts, "".join(before))) != text:
                     chat.has_hidden_text, text = True, disguised
             return text
 

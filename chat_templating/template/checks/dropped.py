@@ -71,6 +71,10 @@ class DropFinder:
             return False
         if origin.turn == len(rendering.messages) - 1:
             return False
+        closing = "".join(MARKER.findall(text)[-1:])
+        if "/" in closing and text.find(closing.replace("/", "", 1)) > 0:
+            # The block does not open the reply, so this is prose.
+            return False
         return text.endswith(self._block_ends) or (text.startswith(self._markers) and len(MARKER.findall(text)) == 1)
 
 

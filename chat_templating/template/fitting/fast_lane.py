@@ -17,7 +17,7 @@ from chat_templating.template.profile import Profile, TurnOrder
 from chat_templating.template.profile.probes import TemplateMessage
 
 # For a message that has only text: its letter in `TurnOrder`, and the turns after which it is never rearranged.
-_TEXT_TURNS = {"system": ("S", ("",)), "user": ("U", ("", "S", "A", "R")), "assistant": ("A", ("U", "R"))}
+_TEXT_TURNS = {"system": ("S", ("",)), "user": ("U", ("", "S", "A")), "assistant": ("A", ("U", "R"))}
 _REPLY_KEYS = frozenset({"role", "content", "tool_calls", "reasoning_content"})
 _RESULT_KEYS = frozenset({"role", "content", "tool_call_id", "name"})
 # Shorter strings may be one object in several places, such as a text and a role.
@@ -36,6 +36,7 @@ class _CallHabits(NamedTuple):
     missing_id: bool
     missing_name: bool
     json_results: bool
+    user_after_result: bool
 
 
 class FastLane:
@@ -48,7 +49,9 @@ class FastLane:
         profile, order, results = self._profile, self._order, self._profile.results
         splits = order.splits_text_from_call
         return _CallHabits(
-            calls=profile.reads_usual_calls and "tool" in profile.text_roles and results.ignores_order_of_keys,
+            calls=profile.reads_usual_calls
+            and {"tool", "assistant"} <= profile.text_roles
+            and results.ignores_order_of_keys,
             parallel_calls=not order.splits_parallel_calls,
             text_beside_calls=not any(
                 splits(reasons, answered) for reasons in (False, True) for answered in (False, True)
@@ -56,6 +59,7 @@ class FastLane:
             any_id=results.accepts_any_id and not results.names_calls_by_id,
             missing_id=not results.needs_ids,
             missing_name=not results.needs_names,
+            user_after_result=not order.needs_reply_after_result,
             json_results=not results.encodes_json_twice,
         )
 
@@ -72,7 +76,7 @@ class FastLane:
             content = message.get("content")
             if len(message) == 2 and type(content) is str and role in text_turns:
                 letter, may_follow = text_turns[role]
-                if last not in may_follow:
+                if last not in may_follow and not (last == "R" and letter == "U" and self._takes.user_after_result):
                     return None
                 if len(content) < _SHORT:
                     content = unshared(content)

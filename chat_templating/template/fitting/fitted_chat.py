@@ -18,6 +18,7 @@ _DESCRIPTIONS = {
     "users_joined": "{path} was joined with the user turn before it",
     "replies_joined": "{path} was joined with the reply before it",
     "user_added": "an empty user turn was put before {path}",
+    "reply_added": "an empty reply was put before {path}",
     "calls_split": "each call of {path} became a round of its own",
     "text_split": "the text of {path} became a turn before its call",
 }

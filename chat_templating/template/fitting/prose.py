@@ -26,10 +26,13 @@ def inline_reasoning(text: str, opening: str, closing: str) -> InlineReasoning |
     return InlineReasoning(end - len(inside.lstrip()), start + len(inside.rstrip())) if inside.strip() else None
 
 
-def disguise_prose(text: str, opening: str, closing: str) -> str:
-    """`text` with each marker disguised from the template, except the two that enclose its reasoning."""
-    start, end = _block(text, opening, closing)
-    start, end = (0, 0) if start < 0 else (start, end + len(closing))
+def disguise_prose(text: str, opening: str, closing: str, before: str = "") -> str:
+    """`text` with each marker disguised from the template, except the two that enclose the reply's reasoning.
+
+    `before` is the text of the reply's earlier parts.
+    """
+    start, end = _block(before + text, opening, closing)
+    start, end = (0, 0) if start < 0 else (max(start - len(before), 0), max(end + len(closing) - len(before), 0))
     reasoning, prose = text[start:end].replace(opening, _disguised(opening)), text[end:]
     for marker in (opening, closing):
         prose = prose.replace(marker, _disguised(marker))

@@ -28,14 +28,18 @@ class Rearranger:
         if "S" in letters:
             # A reply that the model is to go on with can follow the prompt for it.
             answered = letters[:-1] if is_prefill and letters[-1] in "AC" else letters
-            last = answered.replace("S", "")[-1:] or "U"
+            last = answered.replace("S", "")[-1:]
             if letters.rfind("S") or self._order.moves_first_system(self._system_letter(messages[0]), last):
                 messages = self._place_systems(messages, last)
                 letters = "".join(map(letter_of, messages))
         if "UU" in letters or "AA" in letters or "AC" in letters:
             messages = self._join_neighbours(messages)
         if "C" in letters and not self._takes_all_calls(messages, letters):
-            messages = self._split_calls(messages)
+            # The message that a model is to go on with must stay the last.
+            final = messages[-1:] if is_prefill else []
+            messages = self._split_calls(messages[: len(messages) - len(final)], bool(final)) + final
+        if "RU" in letters and self._order.needs_reply_after_result:
+            messages = self._reply_to_results(messages)
         return self._lead_with_user(messages) if letters.lstrip("S")[:1] in ("A", "C") else messages
 
     def _note(self, kind: str, message: Message) -> None:
@@ -112,9 +116,10 @@ class Rearranger:
             message.content or len(message.calls) > 1 for message in messages if message.calls
         )
 
-    def _split_calls(self, messages: list[Message]) -> list[Message]:
-        order = self._order
-        last_answer = max((at for at, message in enumerate(messages) if letter_of(message) == "A"), default=-1)
+    def _split_calls(self, messages: list[Message], is_answered: bool) -> list[Message]:
+        """`is_answered` says that a reply follows these messages."""
+        order, answers = self._order, [at for at, message in enumerate(messages) if letter_of(message) == "A"]
+        last_answer = len(messages) if is_answered else max(answers, default=-1)
         split: list[Message] = []
         results_end = 0
         for at, message in enumerate(messages):
@@ -150,16 +155,22 @@ class Rearranger:
             rounds += [replace(turn, calls=[call]), *answers.get(position, ())]
         return rounds + answers.get(None, [])
 
-    def _lead_with_user(self, messages: list[Message]) -> list[Message]:
-        for at, message in enumerate(messages):
-            if message.role == "assistant" and (self._order.needs_user_first or self._lacks_a_needed_user(messages)):
-                return [*messages[:at], self._empty_user_before(message), *messages[at:]]
-            if message.role != "system":
-                break
-        return messages
+    def _reply_to_results(self, messages: list[Message]) -> list[Message]:
+        replied: list[Message] = []
+        for message in messages:
+            if replied and replied[-1].role == "tool" and message.role == "user":
+                self._note("reply_added", message)
+                replied.append(Message("assistant", "", message.path, message.index, weight=0))
+            replied.append(message)
+        return replied
 
-    def _lacks_a_needed_user(self, messages: list[Message]) -> bool:
-        return not any(message.role == "user" for message in messages) and self._order.needs_some_user
+    def _lead_with_user(self, messages: list[Message]) -> list[Message]:
+        order = self._order
+        at = next(at for at, message in enumerate(messages) if message.role != "system")
+        lacks_a_user = not any(message.role == "user" for message in messages) and order.needs_some_user
+        if order.needs_user_first or lacks_a_user or (at and order.needs_user_after_system):
+            return [*messages[:at], self._empty_user_before(messages[at]), *messages[at:]]
+        return messages
 
     def _empty_user_before(self, message: Message) -> Message:
         self._note("user_added", message)
@@ -229,6 +240,7 @@ def needs(renderer: _HasProfile) -> list[str]:
         "a chat that opens with a reply is led by an empty user turn": order.needs_user_first,
         "parallel calls become one round each": has_calls and order.splits_parallel_calls,
         "text beside a call becomes a turn before it": has_calls and order.splits_text_from_call(False, True),
+        "an empty reply is put between a result and a user": has_calls and order.needs_reply_after_result,
         "results are put in the order of their calls": has_calls and not results.ties_by_id,
         "calls get ids that the template accepts": results.needs_ids or not results.accepts_any_id,
         "a result gets its call's name": has_calls and results.needs_names,

@@ -9,7 +9,10 @@ from chat_templating.template.profile import Profile
 
 
 def tie_results(messages: list[Message], profile: Profile, rearranged: list[Rearrangement]) -> list[Message]:
-    tier = None
+    if not any(message.role == "tool" or message.calls for message in messages):
+        return messages
+    messages = _with_distant_results_moved(messages, profile, rearranged)
+    tier = _Tier(profile, rearranged)
     tied: list[Message] = []
     at = 0
     while at < len(messages):
@@ -18,13 +21,39 @@ def tie_results(messages: list[Message], profile: Profile, rearranged: list[Rear
             tied.append(message)
             at += 1
             continue
-        tier = tier or _Tier(profile, rearranged)
         start = end = at + bool(message.calls)
         while end < len(messages) and messages[end].role == "tool":
             end += 1
         tied += tier.round(message if message.calls else None, messages[start:end])
         at = end
     return tied
+
+
+def _with_distant_results_moved(
+    messages: list[Message], profile: Profile, rearranged: list[Rearrangement]
+) -> list[Message]:
+    """Results may come after later calls or other turns. Where the prompt would then mislead, they join their calls."""
+    # The place of each call that has no result yet: that of its message, and its own in that.
+    open_calls: dict[str | None, tuple[int, int]] = {}
+    answered: list[tuple[int, int]] = []
+    distant: dict[int, int] = {}
+    latest = -1
+    for at, message in enumerate(messages):
+        if message.role != "tool":
+            latest = at
+            for position, call in enumerate(message.calls):
+                open_calls[call.id] = (at, position)
+        elif message.call_id and (place := open_calls.pop(message.call_id, None)):
+            answered.append(place)
+            if place[0] != latest:
+                distant[at] = place[0]
+    habits = profile.results
+    if not distant or (not habits.writes_names and not habits.needs_ids and answered == sorted(answered)):
+        return messages
+    rearranged += [Rearrangement("results_ordered", messages[at].path) for at in sorted(set(distant.values()))]
+    # Each goes directly behind the message with its call. Sorting is stable.
+    places = [(distant[at], 1) if at in distant else (at, 0) for at in range(len(messages))]
+    return [messages[at] for at in sorted(range(len(messages)), key=places.__getitem__)]
 
 
 def match_results(calls: list[Call], results: list[Message]) -> list[int | None]:
@@ -36,12 +65,18 @@ def match_results(calls: list[Call], results: list[Message]) -> list[int | None]
         by_id.setdefault(call.id or None, []).append(position)
     matches = [found.pop(0) if result.call_id and (found := by_id.get(result.call_id)) else None for result in results]
     open_calls = dict.fromkeys(sorted(set(range(len(calls))).difference(matches)))
-    for by_name in (True, False):
-        for at, result in enumerate(results):
-            if matches[at] is None and bool(result.name) == by_name:
-                match = matches[at] = next((place for place in open_calls if _may_answer(result, calls[place])), None)
-                if match is not None:
-                    del open_calls[match]
+    by_name: dict[str | None, dict[int, None]] = {}
+    for position in open_calls:
+        by_name.setdefault(calls[position].name, {})[position] = None
+    unmatched = [at for at, match in enumerate(matches) if match is None]
+    for at in sorted(unmatched, key=lambda at: not results[at].name):
+        result = results[at]
+        if result.call_id and None not in by_id:
+            continue
+        candidates = by_name.get(result.name, {}) if result.name else open_calls
+        match = matches[at] = next((place for place in candidates if _may_answer(result, calls[place])), None)
+        if match is not None:
+            del open_calls[match], by_name[calls[match].name][match]
     return matches
 
 

@@ -1,13 +1,23 @@
 """Changing some of a fitted chat's strings, in copies of the messages that hold them."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from chat_templating.messages import REASONING_FIELDS
-from chat_templating.template.fitting.fitted_chat import FittedChat, Keys, Piece
+from chat_templating.template.fitting.fitted_chat import FittedChat, Keys
 
-# Takes a text, the standard role of its speaker and its field, and gives the text to use.
-Rewrite = Callable[[str, str, str], str]
+
+class Place(NamedTuple):
+    """Where a text stands."""
+
+    # The standard role of its speaker.
+    role: str
+    field: str
+    # The content of its turn that comes before it.
+    before: Sequence[str] = ()
+
+
+Rewrite = Callable[[str, Place], str]
 
 
 def rewrite_texts(chat: FittedChat, candidates: Sequence[str], rewrite: Rewrite) -> None:
@@ -20,7 +30,7 @@ def rewrite_texts(chat: FittedChat, candidates: Sequence[str], rewrite: Rewrite)
     if len(turns) < len(candidates):
         turns = range(len(chat.messages))
         if chat.verbatim:
-            chat.verbatim = [rewrite(text, "tool", "content") for text in chat.verbatim]
+            chat.verbatim = [rewrite(text, Place("tool", "content")) for text in chat.verbatim]
     for turn in turns:
         rewriter.rewrite_turn(turn)
     # One object can stand in several places and differ in each. The proof then fails, and tracing decides.
@@ -32,12 +42,14 @@ class _Rewriter:
         self._chat, self._rewrite = chat, rewrite
         self.wanted = set(map(id, candidates))
         self.replacements: dict[int, Any] = {}
+        self._content: list[str] = []
         # Keeps the old objects alive, so that their ids stay theirs.
         self._before = chat.messages.copy()
 
     def rewrite_turn(self, turn: int) -> None:
         message = self._chat.messages[turn]
         changed = dict(message)
+        self._content = []
         reasoning: dict[int, Any] = {}
         for field, value in message.items():
             if field in REASONING_FIELDS:
@@ -53,6 +65,8 @@ class _Rewriter:
         changed: Any
         if isinstance(value, str):
             changed = self._text(value, turn, field, keys) if id(value) in self.wanted else value
+            if field == "content" and keys[1:] in ((), ("text",)):
+                self._content.append(value)
         elif isinstance(value, dict):
             changed = {
                 self._value(key, turn, "key", ()): self._value(item, turn, field, (*keys, key))
@@ -70,11 +84,13 @@ class _Rewriter:
     def _text(self, text: str, turn: int, field: str, keys: Keys) -> str:
         all_pieces = self._chat.pieces
         if field != "content" or not all_pieces or (turn, keys) not in all_pieces:
-            return self._rewrite(text, self._chat.role(turn), field)
-        pieces = all_pieces[turn, keys] = list(map(self._piece, all_pieces[turn, keys]))
+            return self._rewrite(text, Place(self._chat.role(turn), field, self._content))
+        pieces, before = [], self._content.copy()
+        for piece in all_pieces[turn, keys]:
+            owner, text = piece.owner, piece.text
+            if owner is not None:
+                piece = piece._replace(text=self._rewrite(text, Place(owner.role, piece.field, before)))
+            pieces.append(piece)
+            before.append(text)
+        all_pieces[turn, keys] = pieces
         return "".join(piece.text for piece in pieces)
-
-    def _piece(self, piece: Piece) -> Piece:
-        if piece.owner is None:
-            return piece
-        return piece._replace(text=self._rewrite(piece.text, piece.owner.role, piece.field))

@@ -62,6 +62,8 @@ class Shaper:
         shaped: TemplateMessage = {"role": role}
         if message.reasoning is not None:
             self._add_reasoning(shaped, message.reasoning, is_last)
+        elif message.role == "assistant":
+            shaped.update(profile.reply_defaults)
         content = self._content(message)
         if content is not ABSENT:
             shaped["content"] = content

@@ -77,17 +77,23 @@ def _named_pair(shapes: Shapes) -> tuple[str, str] | None:
 
 
 def find_cuts(shapes: Shapes) -> tuple[str, str] | None:
-    """A template drops the text before a closing marker, or the text after an opening one."""
+    """The markers at which the template takes a reply's text apart. Most do that only to some replies."""
+    question, follow_up = shapes.message("user", QUESTION), shapes.message("user", FOLLOW_UP)
 
-    def earlier_reply(text: str) -> str:
-        chat = [("user", QUESTION), ("assistant", text), ("user", FOLLOW_UP)]
-        return shapes.render([shapes.message(role, content) for role, content in chat])
+    def renderings(text: str) -> list[str]:
+        chat = [question, shapes.message("assistant", text), follow_up, shapes.message("assistant", ANSWER)]
+        return [rendered for length in (3, 4, 2) if MORE_TEXT in (rendered := shapes.render(chat[:length]))]
 
-    markers = sorted(filter(MARKER.fullmatch, shapes.separators))
-    for closing in markers:
-        openings = [closing.replace("/", "", 1)] if "/" in closing else [other for other in markers if other != closing]
-        for opening in openings:
-            text = earlier_reply(f"{opening}{TEXT}{closing}{MORE_TEXT}")
-            if MORE_TEXT in text and TEXT not in text:
+    cutting = sorted(filter(MARKER.fullmatch, shapes.separators))
+    named = sorted(filter(REASONING_NAME.search, filter(MARKER.fullmatch, shapes.literals)))
+    for closing in dict.fromkeys(cutting + named):
+        if "/" in closing:
+            opening = closing.replace("/", "", 1)
+            prose = f"{TEXT} {opening}{THOUGHT}{closing} {MORE_TEXT}"
+            if any(prose not in text for text in renderings(prose)):
+                return opening, closing
+            continue
+        for opening in (other for other in cutting if other != closing and "/" not in other and closing in cutting):
+            if any(TEXT not in text for text in renderings(f"{opening}{TEXT}{closing}{MORE_TEXT}")):
                 return opening, closing
     return None

@@ -25,6 +25,7 @@ from chat_templating.template.profile.shapes import Shapes
 
 _IDS = (CALL_ID, OTHER_CALL_ID)
 _NO_IDS = (None, None)
+_PLAIN_ID = re.compile(r"[\w.:-]+")
 
 
 class OwnIds(NamedTuple):
@@ -51,6 +52,7 @@ class ResultHabits:
         names_results: bool = True,
         content: str = RESULT,
         reverses_keys: bool = False,
+        reverses_results: bool = False,
     ) -> str:
         """One call for each of `call_ids`, and their results. Empty unless all of that is written."""
         shapes, values, contents = self._shapes, (VALUE, LAST_VALUE)[: len(call_ids)], (content, MORE_TEXT)
@@ -65,6 +67,8 @@ class ResultHabits:
             chat.append(shapes.message("tool", contents[at]) | {key: value for key, value in labels.items() if value})
             if call["id"] is None:
                 del call["id"]
+        if reverses_results:
+            chat[2:] = chat[:1:-1]
         if reverses_keys:
             calling["tool_calls"] = [dict(reversed(call.items())) for call in calling["tool_calls"]]
             chat = [dict(reversed(message.items())) for message in chat]
@@ -133,6 +137,9 @@ class ResultHabits:
 
     def accepts_id(self, call_id: str) -> bool:
         """Templates look at an id's length and at the kind of its characters."""
+        if not self.accepts_any_id and not _PLAIN_ID.fullmatch(call_id):
+            # Escaping a control token in it would change its length.
+            return False
         filler = "a" if call_id.isascii() and call_id.isalnum() else "_"
         return self.accepts_any_id or self._accepts_id_like(filler * min(len(call_id), 100))
 
@@ -153,9 +160,15 @@ class ResultHabits:
         return swapped not in (self._render(_IDS, _IDS), self._render(_IDS[::-1], _IDS[::-1]))
 
     @cached_property
-    def ties_by_name(self) -> bool:
-        """Whether each result is written with its tool's name."""
+    def writes_names(self) -> bool:
+        """Whether a result is written with a tool's name."""
         return FUNCTION in after(self._one_round, VALUE, RESULT)
+
+    @cached_property
+    def ties_by_name(self) -> bool:
+        """Whether that name is the result's own. Some templates take it from the call at the same position."""
+        text = self._render(_IDS, _IDS, (FUNCTION, OTHER_FUNCTION), reverses_results=True)
+        return self.writes_names and FUNCTION in after(text, MORE_TEXT, RESULT) and RESULT in after(text, MORE_TEXT)
 
     @cached_property
     def encodes_json_twice(self) -> bool:

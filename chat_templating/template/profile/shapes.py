@@ -9,6 +9,7 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from chat_templating.engine import Program
+from chat_templating.messages import REASONING_FIELDS
 from chat_templating.messages.roles import STANDARD_ROLES, standard_role
 from chat_templating.template.markers import MARKER
 from chat_templating.template.profile import probes
@@ -70,9 +71,19 @@ class Shapes:
         self.role_for: Callable[[str], str] = cache(self._role_for)
         # What `tools` and `documents` are when there are none: some templates loop over them regardless.
         self.empty: dict[str, Any] = {"tools": None, "documents": None}
+        # What every reply must have, for templates that insist on a field for reasoning.
+        self.reply_defaults: dict[str, str] = {}
         self.works = self._find_plain_chat()
-        # The roles whose content can stay a string.
-        self.text_roles = frozenset(role for role in STANDARD_ROLES if not self.wants_parts(role))
+        self._find_reply_defaults()
+        # The roles for which a role and a string are a whole message.
+        roles = [role for role in STANDARD_ROLES if role != "assistant" or not self.reply_defaults]
+        self.text_roles = frozenset(role for role in roles if not self.wants_parts(role))
+
+    def _find_reply_defaults(self) -> None:
+        blanks = dict.fromkeys(filter(self.mentions, REASONING_FIELDS), "")
+        question, reply = self.message("user", QUESTION), {"role": "assistant", "content": TEXT}
+        if blanks and not self.render([question, reply]) and TEXT in self.render([question, reply | blanks]):
+            self.reply_defaults = blanks
 
     def _find_plain_chat(self) -> bool:
         """Look for the least that the template needs to write a question."""
@@ -90,6 +101,10 @@ class Shapes:
 
     def render(self, messages: list[TemplateMessage], /, **variables: Any) -> str:
         preamble = self._preamble if standard_role(messages[0]["role"]) != "system" else []
+        if self.reply_defaults:
+            messages = [
+                self.reply_defaults | message if message["role"] == "assistant" else message for message in messages
+            ]
         base = {"messages": preamble + messages, "add_generation_prompt": False}
         return self._prober.attempt(self._variables | base | variables)
 

@@ -2,14 +2,14 @@
 
 An order is written as one letter a turn:
 
-    S  system      U  user              A  assistant             R  result
-    D  developer   E  user with no text C  call                  P  two calls
-                                        T  text beside a call    K  reasoning and text beside a call
+    S  system      U  user                  A  assistant             R  result
+    D  developer   E  user with no text     F  reply with no text    C  call
+    P  two calls   T  text beside a call    K  reasoning and text beside a call
 """
 
 import functools
 from functools import cached_property
-from itertools import pairwise
+from itertools import combinations
 from typing import Any
 
 from chat_templating.messages import REASONING_FIELDS
@@ -19,8 +19,10 @@ from chat_templating.template.profile.shapes import Shapes
 
 _ROLES = {"S": "system", "D": "developer", "U": "user", "A": "assistant"}
 # The shortest chat that ends with each kind of turn, and the shortest ending that starts with it.
-_UP_TO = {"U": "U", "A": "UA", "C": "UC", "R": "UCR"}
+_UP_TO = {"": "", "U": "U", "A": "UA", "C": "UC", "R": "UCR"}
 _FROM = {"": "", "U": "U", "A": "AU", "C": "CR", "R": ""}
+# A reply, on the other hand, may go on in the next one.
+_KEPT_APART = ("SS", "UU", "US", "SA")
 
 
 class TurnOrder:
@@ -45,12 +47,12 @@ class TurnOrder:
         unanswered: list[str] = []
         for at, letter in enumerate(order):
             word = probes.word(at)
-            words += [] if letter == "E" else [word]
+            words += [] if letter in "EF" else [word]
             if letter in _ROLES:
                 role = _ROLES[letter]
                 chat.append({"role": role, "content": shapes.content("system" if letter == "D" else role, word)})
-            elif letter == "E":
-                chat.append(shapes.message("user", ""))
+            elif letter in "EF":
+                chat.append(shapes.message("user" if letter == "E" else "assistant", ""))
             elif letter == "R":
                 labels = {"tool_call_id": unanswered.pop(0), "name": probes.FUNCTION}
                 chat.append(shapes.message("tool", word) | labels)
@@ -68,10 +70,13 @@ class TurnOrder:
         return shapes.render(chat, **self._variables, add_generation_prompt=is_prompt), words
 
     def _probe(self, order: str) -> bool:
-        """Whether every turn is written, and no message of the system or a user runs into the one before it."""
+        """Whether every turn is written, and no speaker's text runs into that of another."""
         text, words = self._render(order)
-        has_neighbours = any(pair in order for pair in ("SS", "SD", "DS", "DD", "UU"))
-        runs_together = has_neighbours and any(first + second in text for first, second in pairwise(words))
+        spoken = [(letter.replace("D", "S"), probes.word(at)) for at, letter in enumerate(order)]
+        runs_together = any(
+            first + second in _KEPT_APART and one + other in text
+            for (first, one), (second, other) in combinations(spoken, 2)
+        )
         return all(word in text for word in words) and not runs_together
 
     def _helps(self, given: str, fitted: str) -> bool:
@@ -83,8 +88,8 @@ class TurnOrder:
         return bool(text) and text == self._render(other)[0]
 
     def _moves_first_system(self, letter: str, last: str) -> bool:
-        """Some templates write the system message only when the user speaks last."""
-        return self._helps(letter + "U", "U") or self._helps(letter + _UP_TO[last], _UP_TO[last])
+        """Some templates write it only when the user speaks last. `last` is empty where no other turn follows."""
+        return self._helps(letter + "U", "U") or self._helps(letter + _UP_TO[last], _UP_TO[last] or "U")
 
     def _joins_systems(self, first: str, second: str) -> bool:
         as_user = self._confuses(f"{first}{second}U", f"{first}UU") and not self._confuses(f"{first}U", "UU")
@@ -118,6 +123,15 @@ class TurnOrder:
     def needs_user_first(self) -> bool:
         as_user = self._confuses("AU", "UU") and not self._confuses("UAU", "UUU")
         return (as_user or not self._takes("AU")) and self._takes("EAU")
+
+    @cached_property
+    def needs_user_after_system(self) -> bool:
+        return self._helps("SAU", "SEAU")
+
+    @cached_property
+    def needs_reply_after_result(self) -> bool:
+        """Where users and replies must alternate, a user cannot follow a tool's result."""
+        return self._helps("UCRU", "UCRFU") or self._helps("UCRUA", "UCRFUA")
 
     @cached_property
     def needs_some_user(self) -> bool:
