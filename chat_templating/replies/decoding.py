@@ -87,7 +87,8 @@ class IdDecoder:
     def _decode_new(self, token_id: int) -> str:
         self._pending.append(token_id)
         text = self._text_of(self._pending)
-        if text.endswith(_BROKEN) and len(self._pending) < _MAX_PENDING:
+        # Some decoders write nothing for a partial character.
+        if (not text or text.endswith(_BROKEN)) and len(self._pending) < _MAX_PENDING:
             return ""
         if len(self._pending) == 1 and not self._is_first and _BROKEN not in text:
             self._spellings.ordinary[token_id] = text

@@ -17,6 +17,7 @@ CALL_STYLES = {
     "arguments as text": "<call>{{ {'tool': f.name, 'input': f.arguments | tojson} | tojson }}</call>",
     "python dict": "<call>{{ f }}</call>",
     "id between": "[CALL]{{ f.name }}[ID]{{ c.id }}[ARGS]{{ f.arguments | tojson }}",
+    "whole call": "{{ '<calls>' if loop.first else '\\n' }}{{ c | tojson }}{{ '</calls>' if loop.last }}",
     "id first": "<|call|>{{ c.id }}<|name|>{{ f.name }}<|args|>{{ f.arguments | tojson }}<|end_call|>",
     "indented tags": '<use name="{{ f.name }}">\n'
     + _EACH

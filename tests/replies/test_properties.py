@@ -90,6 +90,17 @@ def test_without_any_one_marker_each_call_is_right_or_reported(name):
         assert functions(message) == calls or "invalid_tool_calls" in message, damaged
 
 
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_reply_that_is_cut_off_anywhere_gives_only_whole_calls(name):
+    tok = tokenizer_for(FORMATS[name])
+    prompt, reply, calls = with_calls(tok, {"text": "Cork", "count": 12}, {"count": 345})
+    for end in range(len(reply)):
+        message = tok.parse_response(reply[:end], prefix=prompt, tools=TOOLS)
+        found, begun = functions(message), sum(value in reply[:end] for value in ("Cork", "345"))
+        assert found == calls[: len(found)], reply[:end]
+        assert len(found) >= begun or "invalid_tool_calls" in message, reply[:end]
+
+
 @every_calling_format
 def test_a_call_that_breaks_is_reported_and_never_completed(name):
     tok, generator = tokenizer_for(SOURCES[name]), random.Random(name)

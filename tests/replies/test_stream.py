@@ -3,8 +3,9 @@
 import json
 
 import pytest
+from transformers import ByT5Tokenizer
 
-from chat_templating import ChatTemplateError
+from chat_templating import ChatTemplateError, wrap
 from chat_templating.replies import forced_opening, reasoning_has_ended, stream_reply
 from tests.replies.formats import FORMATS
 from tests.replies.helpers import (
@@ -202,6 +203,11 @@ def test_bad_use(tok):
     stream.finish()
     with pytest.raises(ChatTemplateError, match="finished"):
         stream.feed("more")
+
+
+def test_a_decoder_that_writes_nothing_for_a_partial_character():
+    tok = wrap(ByT5Tokenizer(chat_template=template()))
+    assert streamed(tok, "", [[token] for token in encode(tok, "In 東京 🌊")])[1]["content"] == "In 東京 🌊"
 
 
 @needs_corpus

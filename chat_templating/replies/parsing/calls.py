@@ -242,7 +242,8 @@ class CallReader:
         cursor = self._cursor
         cursor.move_to(start)
         yield from cursor.wait_for_end()
-        end = self._grammar.recovery.end_of(cursor.text, cursor.at + inside - start, cursor.stopped)
+        # At least one character is consumed, or the same call would be rejected for ever.
+        end = self._grammar.recovery.end_of(cursor.text, cursor.at + max(inside - start, 1), cursor.stopped)
         ending = self._patterns.ending.match(cursor.text, end)
         text = cursor.take((ending.end() if ending else end) - cursor.at)
         self._is_in_block = self._is_in_block and bool(self._patterns.next_head.match(cursor.text, cursor.at))

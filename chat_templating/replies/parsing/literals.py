@@ -16,6 +16,9 @@ MAX_DEPTH = 100
 CONSTANTS = {"true": True, "True": True, "false": False, "False": False, "null": None, "None": None}
 _WORD = re.compile(r"[\w.+-]{0,400}")
 _BARE_KEY = re.compile(r"[\w$@./ -]{0,400}")
+# Most keys are read in one step, which is quicker.
+_USUAL_KEY = re.compile(r'(?P<comma>,?) ?"(?P<key>\w{1,64})":')
+_START_OF_USUAL_KEY = re.compile(r',? ?(?:"\w{0,64}"?)?\Z')
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?P<fraction>\.[0-9]+)?(?P<exponent>[eE][+-]?[0-9]+)?")
 
 _HEX = "[0-9a-fA-F]"
@@ -69,6 +72,12 @@ def read_value(cursor: Cursor, notation: Notation, write: Write, depth: int = 0)
 
 def next_key(cursor: Cursor, notation: Notation, earlier: Container[str], is_first: bool) -> Reading[str | None]:
     """Read up to the next value of an object, and give its key. None at the closing brace."""
+    while not cursor.ended and _START_OF_USUAL_KEY.match(cursor.text, cursor.at):
+        yield
+    if (usual := _USUAL_KEY.match(cursor.text, cursor.at)) and is_first == (not usual["comma"]):
+        cursor.at = usual.end()
+        check_new(usual["key"], earlier)
+        return usual["key"]
     sign = yield from _after_comma(cursor, "}", is_first)
     if sign == "}":
         cursor.at += 1
@@ -150,6 +159,8 @@ def _skip_quote(cursor: Cursor, notation: Notation, sign: str) -> Reading[str]:
         return notation.quote
     if sign not in ("'", '"'):
         return ""
+    if cursor.text[cursor.at + 1 : cursor.at + 2] not in ("", sign):
+        return cursor.take(1)
     return sign * 3 if (yield from cursor.skip_text(sign * 3)) else cursor.take(1)
 
 
