@@ -20,6 +20,8 @@ class Moor(pydantic.BaseModel):
     place: Place
     nights: int | None = None
     side: Literal["port", "starboard"] = "port"
+    unit: Literal["m", "ft"] | None = None
+    length: int | str = 10
     description: str = pydantic.Field(description="What the boat looks like.")
 
 

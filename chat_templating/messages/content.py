@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 from chat_templating.errors import ChatTemplateError
@@ -12,6 +13,7 @@ from chat_templating.messages.parts import is_openai_text, is_part, read_part
 from chat_templating.messages.pieces import Draft, Reasoning, other_part
 from chat_templating.messages.plain import plain
 
+_BETWEEN_TEXTS = "\n\n"
 _FAILURE = "Error: "
 # The first word is such as "Error", "ValueError" or "Failed", or the first key is "error".
 _SAYS_IT_FAILED = re.compile(r"\W{0,8}(\w{0,40}(error|exception)|failed|failure|traceback)\b", re.IGNORECASE)
@@ -62,10 +64,15 @@ def _read_parts(draft: Draft, given: Sequence[Any], path: str, keeps: Collection
     parts: list[Part] = []
     results: list[Message] = []
     listed_calls, listed_reasoning = len(message.calls), message.reasoning
+    calls_before_text = listed_calls
     for index, item in enumerate(given):
         part_path = f"{path}[{index}]"
         piece = read_part(item, part_path, keeps)
         if isinstance(piece, Part):
+            if calls_before_text < len(message.calls) and parts and parts[-1].kind == piece.kind == "text":
+                # The calls between two texts move to their own field, and the texts must not run together.
+                piece = replace(piece, text=_BETWEEN_TEXTS + piece.text) if piece.text[:1].strip() else piece
+            calls_before_text = len(message.calls)
             parts.append(piece)
         elif isinstance(piece, Draft):
             if message.role not in ("user", "tool"):

@@ -44,7 +44,7 @@ def new_call(name: Any, arguments: Any, path: str, call_id: str | None) -> Call:
         )
     if type(arguments) is not dict:
         arguments = arguments if type(arguments) is str else plain(arguments, path)
-        if arguments is None or (type(arguments) is str and not arguments.strip()):
+        if arguments in (None, []) or (type(arguments) is str and arguments.strip() in ("", "null", "[]")):
             arguments = {}
         elif type(arguments) not in (dict, list, str):
             arguments = json_text(arguments, path)

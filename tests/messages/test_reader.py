@@ -349,3 +349,31 @@ def test_bad_items(item, words):
 @pytest.mark.parametrize("role", ["observation", "tool_response", "Tool_Result", "tool_output"])
 def test_names_for_a_result(role):
     assert one({"role": role, "content": "06:40"}) == Message("tool", "06:40", "", role_as_given=role)
+
+
+@pytest.mark.parametrize("arguments", ["null", "[]", [], " "])
+def test_ways_to_write_no_arguments(arguments):
+    [message] = read_messages([{"role": "assistant", "tool_calls": [{"name": "tide", "arguments": arguments}]}])
+    assert message.calls[0].arguments == {}
+
+
+def test_texts_on_either_side_of_a_call_do_not_run_together():
+    use = {"type": "tool_use", "id": "a", "name": "tide", "input": {}}
+    content = [{"type": "text", "text": "First."}, use, {"type": "text", "text": "Then."}, use | {"id": "b"}]
+    [message] = read_messages([{"role": "assistant", "content": content}])
+    assert "".join(part.text for part in message.content) == "First.\n\nThen."
+
+
+def test_other_clients_keys_that_hold_content():
+    call = {"id": "a", "function": {"name": "tide", "arguments": "{}"}}
+    planned, answered, reasoned = read_messages(
+        [
+            {"role": "assistant", "content": "", "toolCalls": [call], "tool_plan": "Ask."},
+            {"role": "tool", "content": "06:40", "toolCallId": "a"},
+            {"role": "assistant", "content": "A", "reasoning_details": [{"type": "reasoning.text", "text": "Read."}]},
+        ]
+    )
+    assert (planned.calls[0].name, planned.reasoning, answered.call_id) == ("tide", "Ask.", "a")
+    assert reasoned.reasoning == "Read."
+    with pytest.raises(ChatTemplateError, match=r"messages\[0\].images"):
+        read_messages([{"role": "user", "content": "Which?", "images": ["a.png"]}])

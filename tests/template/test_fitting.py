@@ -182,7 +182,8 @@ def test_a_user_after_a_result_where_a_reply_must_come_between():
 def test_no_text_runs_into_another_speakers():
     source = (
         "{% for m in messages %}{{ '<user>' if m.role == 'user' }}{{ '<bot>' if m.role == 'assistant' "
-        "and loop.previtem and loop.previtem.role == 'user' }}{{ m.content }}{{ '</end>' if m.role == 'assistant' }}{% endfor %}"
+        "and loop.previtem and loop.previtem.role == 'user' }}{{ m.content }}"
+        "{{ '</end>' if m.role == 'assistant' }}{% endfor %}"
     )
     assert render(source, [system("S"), assistant("A"), user("U")]) == "S<user><bot>A</end><user>U"
     assert render(source, [user("U"), system("S")]) == "<user>U<user>S"
@@ -274,8 +275,8 @@ def test_reasoning_reaches_a_template_that_reads_it_as_a_part():
 
 def test_a_schema_as_pydantic_writes_it():
     assert render(TYPED_PARAMETERS, [ASK], tools=[Moor]).startswith(
-        "Moor Book a berth. description:STRING(What the boat looks like.);nights:INTEGER?();"
-        "place:OBJECT()[latitude:NUMBER(North of the equator.);];side:STRINGport/starboard();"
+        "Moor Book a berth. description:STRING(What the boat looks like.);length:INTEGER | STRING();nights:INTEGER?();"
+        "place:OBJECT()[latitude:NUMBER(North of the equator.);];side:STRINGport/starboard();unit:STRING?m/ft();"
     )
     assert "$ref" in render("{{ tools | tojson }}" + PLAIN, [ASK], tools=[Moor])
 

@@ -20,9 +20,12 @@ from chat_templating.messages.keys import (
 from chat_templating.messages.model import REASONING_FIELDS, Call, Json, Message, Part
 from chat_templating.messages.pieces import ARGUMENT_KEYS, Draft, Piece, Reasoning, new_call, weight_of
 from chat_templating.messages.plain import plain
+from chat_templating.messages.request import as_list
 from chat_templating.messages.roles import STANDARD_ROLES, standard_role
 
 _USUAL_KEYS = frozenset({"role", "content", "tool_calls", "tool_call_id", "name"})
+# Ollama's, those of Mistral's TypeScript client, Cohere's and OpenRouter's.
+_OTHER_CLIENTS_KEYS = frozenset({"images", "toolCalls", "toolCallId", "tool_plan", "reasoning_details"})
 _CALL_TYPES = ("function", "tool_call", "tool_use", "function_call", "builtin_function", "custom")
 _NESTED_CALL_KEYS = frozenset({"type", "id", "tool_call_id", "call_id", "function", "custom"})
 _FUNCTION_KEYS = frozenset({"name", *ARGUMENT_KEYS})
@@ -99,7 +102,27 @@ def _read_other_keys(draft: Draft, keys: Json, keeps: Collection[str]) -> None:
             if key not in keeps and plain(labels.get(key)) == failure:
                 draft.failed = True
                 del labels[key]
+    if not _OTHER_CLIENTS_KEYS.isdisjoint(labels):
+        _read_other_clients_keys(message, labels, keeps)
     message.labels = plain(labels) if labels else None
+
+
+def _read_other_clients_keys(message: Message, labels: Json, keeps: Collection[str]) -> None:
+    """These look like labels, but hold content. Each that the template does not read itself is taken out."""
+    given = {key: labels.pop(key) for key in _OTHER_CLIENTS_KEYS.intersection(labels) if key not in keeps}
+    given, path = {key: value for key, value in given.items() if not is_empty(value)}, message.path
+    if "images" in given:
+        raise ChatTemplateError(f"{path}.images holds pictures. Put each in `content`, as a part of type 'image'.")
+    if "toolCalls" in given:
+        message.calls += read_calls(given["toolCalls"], f"{path}.toolCalls", keeps)
+    if "toolCallId" in given:
+        message.call_id = label_at(given, "toolCallId", path)
+    if "tool_plan" in given and not message.reasoning:
+        message.reasoning, message.reasoning_path = text_at(given, "tool_plan", path), f"{path}.tool_plan"
+    if "reasoning_details" in given and not message.reasoning:
+        details = [keys_of(detail) or {} for detail in as_list(given["reasoning_details"], f"{path}.reasoning_details")]
+        texts = [text for detail in details if isinstance(text := detail.get("text", detail.get("summary")), str)]
+        message.reasoning, message.reasoning_path = "".join(texts) or None, f"{path}.reasoning_details"
 
 
 def _take_reasoning(message: Message, labels: Json, keeps: Collection[str]) -> None:

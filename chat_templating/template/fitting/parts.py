@@ -39,7 +39,7 @@ def fit_parts(message: Message, parts: list[Part], profile: Profile, allow_dropp
         elif not allow_dropped:
             kind = (part.fields or {}).get("type", part.kind)
             raise DroppedInputError(
-                f"This template has no place for {part.path}, a part of type {kind!r} in a {message.role} message. "
+                f"This template has no place for {part.path}, a part of type {kind!r} with the role {message.role}. "
                 "Use a model that takes it, remove it, or pass allow_dropped=True."
             )
         after_separator = owner is None

@@ -3,6 +3,7 @@
 from typing import Any
 from urllib.parse import unquote
 
+from chat_templating.engine import to_json
 from chat_templating.errors import ChatTemplateError, LimitError
 from chat_templating.messages.model import Json, Tool
 from chat_templating.messages.plain import unshared
@@ -124,6 +125,8 @@ class SchemaFitter:
                 self.has_hidden_text = True
             elif not depth and isinstance(name, str):
                 shown = unshared(name)
+            # JSON Schema's `true` allows any value, as an empty schema does.
+            inner = {} if inner is True else inner
             properties[shown] = self._schema(inner, within, depth + 1) if isinstance(inner, dict) else inner
         schema = schema | {"properties": properties}
         if renamed and isinstance(required := schema.get("required"), list):
@@ -134,9 +137,15 @@ class SchemaFitter:
         habits, types = self._habits, schema.get("type")
         if isinstance(types, list) and habits.needs_one_type:
             others = [str(name) for name in types if name != "null"] or ["null"]
-            schema = schema | {"type": " | ".join(others)} | ({"nullable": True} if len(others) < len(types) else {})
+            schema = schema | {"type": others if len(others) > 1 and habits.reads_several_types else " | ".join(others)}
+            if len(others) < len(types):
+                schema["nullable"] = True
         if "const" in schema and "enum" not in schema and habits.needs_const_as_enum:
             schema = _without(schema, "const") | {"enum": [schema["const"]]}
+        if not isinstance(default := schema.get("default", ""), str):
+            keyword = next(keyword for keyword in ("enum", "oneOf", "type") if keyword in schema or keyword == "type")
+            if habits.needs_default_as_text(keyword, default is None):
+                schema = schema | {"default": to_json(default)}
         for kind, key, blank in habits.parameter_defaults if depth else ():
             if key not in schema and kind in (None, schema.get("type")):
                 schema = schema | {key: blank}

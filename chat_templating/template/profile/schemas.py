@@ -30,6 +30,7 @@ def _without(mapping: Json, key: str) -> Json:
 class SchemaHabits:
     def __init__(self, shapes: Shapes) -> None:
         self._shapes = shapes
+        self.needs_default_as_text = functools.cache(self._needs_default_as_text)
         self.omits_parameter = functools.lru_cache(256)(self._omits_parameter)
 
     def _render(self, tool: Json) -> str:
@@ -92,6 +93,18 @@ class SchemaHabits:
     @cached_property
     def needs_one_type(self) -> bool:
         return self._ignores_type(lambda schema: schema | {"type": [schema["type"], "null"]})
+
+    @cached_property
+    def reads_several_types(self) -> bool:
+        """Apart from null, which some templates that read such a list do not know."""
+        return not self._ignores_type(lambda schema: schema | {"type": [schema["type"], "string"]})
+
+    def _needs_default_as_text(self, keyword: str, is_null: bool) -> bool:
+        """`keyword` says what kind of schema has a default that is no string. Some templates add it to a string."""
+        kinds: Json = {"enum": {"type": "string", "enum": ["a"]}, "oneOf": {"oneOf": [_INTEGER]}, "type": _INTEGER}
+        schema = kinds[keyword] | _DESCRIBED
+        refuses = FUNCTION not in self._show(_function({KEY: schema | {"default": None if is_null else 1}}))
+        return refuses and FUNCTION in self._show(_function({KEY: schema | {"default": "1"}}))
 
     @cached_property
     def needs_const_as_enum(self) -> bool:
