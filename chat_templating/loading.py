@@ -1,22 +1,24 @@
-"""The one way from a name or a folder to a usable tokenizer or model.
+"""The one way from a name or a folder to a usable tokenizer, processor or model.
 
 Importing transformers takes seconds, so it happens only inside the functions that need it.
 """
 
 import os
 import sys
+import warnings
 from typing import TYPE_CHECKING, Any, TypeGuard
 
 from chat_templating.errors import ChatTemplateError, import_extra
 from chat_templating.formats import find_format
-from chat_templating.storage.checkpoint import Checkpoint
+from chat_templating.storage.checkpoint import PROCESSOR_CONFIG, Checkpoint
 from chat_templating.storage.sources import Source, hub_options_in, locate
 
 if TYPE_CHECKING:
-    from transformers import PreTrainedModel, PreTrainedTokenizerBase
+    from transformers import PreTrainedModel, PreTrainedTokenizerBase, ProcessorMixin
 
 _VOCABULARY_FILES = ("tokenizer.json", "vocab.json", "vocab.txt", "tekken.json")
 _VOCABULARY_SUFFIXES = (".model", ".spm", ".tiktoken")
+_PROCESSOR_FILES = (PROCESSOR_CONFIG, "preprocessor_config.json")
 # Some classes fill a missing vocabulary with a few entries. One that needs no file has at least the 256 bytes.
 _MAX_PLACEHOLDER_ENTRIES = 200
 
@@ -67,17 +69,61 @@ def load_tokenizer(
     return tokenizer
 
 
+def load_processor(
+    name: Source, revision: str | None = None, *, subfolder: str | None = None, **options: Any
+) -> "ProcessorMixin":
+    """The processor of a Hub id or a folder, with the mixin. `options` go to `AutoChatProcessor.from_pretrained`."""
+    name, revision = with_revision(os.path.expanduser(name), revision)
+    if has_processor(name, revision, subfolder=subfolder):
+        from chat_templating.processor import AutoChatProcessor, ChatProcessorMixin
+
+        place = {key: value for key, value in {"revision": revision, "subfolder": subfolder}.items() if value}
+        processor = AutoChatProcessor.from_pretrained(name, **place, **options)
+        if isinstance(processor, ChatProcessorMixin):
+            return processor
+    raise ChatTemplateError(f"{name} has no processor that can be loaded here, so it takes only text.")
+
+
+def load_processor_or_tokenizer(source: Any, revision: str | None = None, *, subfolder: str | None = None) -> Any:
+    """For work that covers media where it can, and is of use without them. An object is returned as it is."""
+    if is_name(source) and has_processor(source, revision, subfolder=subfolder):
+        try:
+            return load_processor(source, revision, subfolder=subfolder)
+        except ChatTemplateError as error:
+            # Many processors need packages that their tokenizers do without.
+            reason = " ".join(str(error).split())[:300]
+            warnings.warn(f"Only text is covered, since the processor cannot be used: {reason}", stacklevel=2)
+    return load_tokenizer(source, revision, subfolder=subfolder)
+
+
+def has_processor(name: Source, revision: str | None = None, *, subfolder: str | None = None) -> bool:
+    """Whether the checkpoint has a processor's settings. Nothing is loaded."""
+    try:
+        place = locate(*with_revision(os.path.expanduser(name), revision), subfolder=subfolder)
+        return isinstance(place, Checkpoint) and any(file in _PROCESSOR_FILES for file in place.files())
+    except ChatTemplateError:
+        return False  # Loading will say what is wrong with the name.
+
+
 def has_vocabulary(checkpoint: Checkpoint) -> bool:
     """Whether the checkpoint has a file that a vocabulary is kept in. Nothing is loaded."""
     return any(file in _VOCABULARY_FILES or file.endswith(_VOCABULARY_SUFFIXES) for file in checkpoint.files())
 
 
 def load_model(
-    name: Source, revision: str | None = None, device: str | None = None, *, subfolder: str | None = None
+    name: Source,
+    revision: str | None = None,
+    device: str | None = None,
+    *,
+    subfolder: str | None = None,
+    takes_media: bool = False,
 ) -> "PreTrainedModel":
-    """A causal language model on `device`, or else on a GPU if there is one. No code from the checkpoint runs."""
+    """A causal language model on `device`, or else on a GPU if there is one. No code from the checkpoint runs.
+
+    With `takes_media`, it has its parts for images and sound too.
+    """
     torch = import_extra("torch", "torch")
-    from transformers import AutoModelForCausalLM
+    from transformers import AutoModelForCausalLM, AutoModelForMultimodalLM
     from transformers.utils import logging
 
     name, revision = with_revision(os.path.expanduser(name), revision)
@@ -88,12 +134,24 @@ def load_model(
     except (RuntimeError, AssertionError) as error:
         raise ChatTemplateError(f"The device {device} cannot be used: {str(error).splitlines()[0]}") from error
     try:
-        model = AutoModelForCausalLM.from_pretrained(
+        model = (AutoModelForMultimodalLM if takes_media else AutoModelForCausalLM).from_pretrained(
             name, revision=revision, subfolder=subfolder or "", trust_remote_code=False
         )
         return model.to(place)
     except Exception as error:  # Each weights format and Hub failure has an exception of its own.
-        raise ChatTemplateError(f"Cannot load {name} as a causal language model: {error}") from error
+        kind = "multimodal" if takes_media else "causal"
+        raise ChatTemplateError(f"Cannot load {name} as a {kind} language model: {error}") from error
+
+
+def needs_processor(name: Source, revision: str | None = None, *, subfolder: str | None = None) -> bool:
+    """Whether the checkpoint is a multimodal model that transformers cannot load for text alone."""
+    if not has_processor(name, revision, subfolder=subfolder):
+        return False
+    from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+
+    place = locate(*with_revision(os.path.expanduser(name), revision), subfolder=subfolder)
+    model_type = place.json("config.json").get("model_type") if isinstance(place, Checkpoint) else None
+    return isinstance(model_type, str) and model_type not in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
 
 def has_weights_on_disk(name: Source, revision: str | None = None, *, subfolder: str | None = None) -> bool:

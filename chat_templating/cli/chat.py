@@ -24,6 +24,9 @@ def command(
     prompt: Annotated[
         str | None, typer.Argument(metavar="[PROMPT]", help="Answer this and exit; - reads it from stdin.")
     ] = None,
+    image: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="Show this with the first message. Repeat it for more.")
+    ] = None,
     revision: Revision = None,
     subfolder: Subfolder = None,
     system: Annotated[str | None, typer.Option(help="The system message.")] = None,
@@ -37,14 +40,15 @@ def command(
     no_rearrange: NoRearrange = False,
 ) -> None:
     """Stream a model's answer to PROMPT. Without one, chat interactively."""
-    from chat_templating.cli.chat_session import ChatFiles, Session
-    from chat_templating.loading import load_model, load_tokenizer
+    from chat_templating.cli.chat_session import ChatFiles, Session, has_media, image_part
+    from chat_templating.loading import load_model, load_processor, load_tokenizer, needs_processor
 
     # What is quick to check comes before the model is loaded.
     prompt = sys.stdin.read() if prompt == "-" else prompt
     if prompt is not None and not prompt.strip():
         raise ChatTemplateError("The prompt is empty. Leave it out to chat interactively.")
     variables = parse_variables(var)
+    images = [image_part(file) for file in image or ()]
     files = ChatFiles(resume, save)
     options: dict[str, Any] = {
         "messages": files.resume(),
@@ -53,11 +57,18 @@ def command(
         "rearrange": False if no_rearrange else None,
     }
     import_extra("torch", "torch")
-    tokenizer = load_tokenizer(model, revision, subfolder=subfolder)
+    takes_media = (
+        bool(images) or has_media(options["messages"]) or needs_processor(model, revision, subfolder=subfolder)
+    )
+    tokenizer = (load_processor if takes_media else load_tokenizer)(model, revision, subfolder=subfolder)
     # Without a model first, so that a missing template is reported before any weights are downloaded.
-    tokenizer.start_chat(**options)
-    chat = tokenizer.start_chat(load_model(model, revision, device, subfolder=subfolder), **options)
-    session = Session(chat, files, _generation_options(max_new_tokens, temperature))
+    trial = tokenizer.start_chat(**options)
+    if images:
+        trial.add({"role": "user", "content": [*images, {"type": "text", "text": prompt or "?"}]})
+        trial.prompt_ids()
+    weights = load_model(model, revision, device, subfolder=subfolder, takes_media=takes_media)
+    session = Session(tokenizer.start_chat(weights, **options), files, _generation_options(max_new_tokens, temperature))
+    session.images = images
     if system is not None:
         session.set_system(system)
     if prompt is None:

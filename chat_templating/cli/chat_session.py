@@ -12,7 +12,8 @@ from chat_templating.cli.terminal import printable
 from chat_templating.conversation import Conversation
 from chat_templating.conversation.intake import role_of
 from chat_templating.errors import ChatTemplateError
-from chat_templating.messages import ChatRequest, Json, open_request, read_tools
+from chat_templating.messages import ChatRequest, Json, open_request, read_messages, read_tools
+from chat_templating.multimodal.chats import media_in
 from chat_templating.storage.atomic import replacing
 from chat_templating.training import read_chat
 
@@ -28,6 +29,17 @@ _COMMAND = re.compile(r"/([a-z]+)(?:\s+(.*))?", re.DOTALL)
 def _note(text: str, *, end: str = "\n") -> None:
     """Everything but the reply itself goes to stderr, dimmed on a terminal."""
     typer.secho(printable(text) + end, err=True, nl=False, dim=True)
+
+
+def image_part(file: Path) -> Json:
+    """The path is absolute, so that a saved chat can be resumed from any folder."""
+    if not file.expanduser().is_file():
+        raise ChatTemplateError(f"There is no image file {file}.")
+    return {"type": "image", "path": str(file.expanduser().resolve())}
+
+
+def has_media(request: ChatRequest) -> bool:
+    return bool(len(request.items)) and any(media_in(read_messages(request)))
 
 
 class ChatFiles:
@@ -65,9 +77,14 @@ class ChatFiles:
 class Session:
     def __init__(self, chat: Conversation, files: ChatFiles, options: Json) -> None:
         self._chat, self._files, self._options = chat, files, options
+        # The parts that go with the next message.
+        self.images: list[Json] = []
 
     def answer(self, text: str) -> None:
-        self._show_reply(text)
+        self._show_reply(
+            {"role": "user", "content": [*self.images, {"type": "text", "text": text}]} if self.images else text
+        )
+        self.images = []
         message = self._chat.messages[-1]
         for call in message.get("tool_calls", ()):
             print(printable(json.dumps(call["function"], ensure_ascii=False)), flush=True)
@@ -77,10 +94,10 @@ class Session:
             _note("[The reply was cut off at its token limit; see --max-new-tokens.]")
         self._autosave()
 
-    def _show_reply(self, text: str) -> None:
+    def _show_reply(self, asked: str | Json) -> None:
         showing = None
         try:
-            with closing(self._chat.stream_pieces(text, **self._options)) as pieces:
+            with closing(self._chat.stream_pieces(asked, **self._options)) as pieces:
                 for field, piece in pieces:
                     if field != showing:
                         _change_field(showing, field)

@@ -1,6 +1,6 @@
 """Prompts that only ever grow: each new message is rendered by the template, and added to the ids so far."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -13,7 +13,7 @@ from chat_templating.conversation.sequences import common_length
 from chat_templating.conversation.stopping import ReplyIds
 from chat_templating.conversation.window import window_for
 from chat_templating.errors import ChatTemplateError
-from chat_templating.messages import Json
+from chat_templating.messages import Json, Message
 from chat_templating.replies import reply_format
 from chat_templating.replies.ids import decoded
 from chat_templating.template import Rendering
@@ -38,6 +38,7 @@ class ExtendedPrompt:
     count: int
     new: list[int]
     text: str
+    shown: Sequence[Json | Message] | None = None
 
     def ids(self) -> list[int]:
         return self.history + self.new if self.count == len(self.history) else self.history[: self.count] + self.new

@@ -248,6 +248,9 @@ class Conversation:
         if room is not None and self._runner is not None:
             # Leave room for the reply, but give up at most half of the context for that.
             room -= max(min(self._runner.reserve(options, room), room // 2), 1)
+        return self._turn_within(asked, choice, room)
+
+    def _turn_within(self, asked: list[Json], choice: PromptChoice, room: int | None) -> Turn:
         return self._rollout.next_turn(self.messages, asked, choice, room)
 
     def _start(self, text: object, choice: PromptChoice, options: Json) -> tuple["ModelRunner", Turn, Json]:
@@ -301,8 +304,12 @@ def resume_chat(
 ) -> Conversation:
     """Go on from `chat.state()`. The tokenizer must have the vocabulary and the chat template that it was made with."""
     saved = snapshot_of(state, tokenizer)
-    source = codec_for(tokenizer, saved.settings.chat_template, saved.settings.tools).template.source
-    return _restored(Conversation, tokenizer, model, source, saved)
+    return _restored(Conversation, tokenizer, model, source_of(tokenizer, saved), saved)
+
+
+def source_of(tokenizer: "PreTrainedTokenizerBase", saved: Snapshot) -> str:
+    """The template that a saved conversation uses."""
+    return codec_for(tokenizer, saved.settings.chat_template, saved.settings.tools).template.source
 
 
 def _restored(

@@ -1,9 +1,10 @@
 """What the two ways to keep a conversation's ids have in common: following the template, and only appending."""
 
+from collections.abc import Sequence
 from typing import Protocol, TypeVar
 
 from chat_templating.conversation.stopping import ReplyIds
-from chat_templating.messages import Json
+from chat_templating.messages import Json, Message
 
 
 class Prompt(Protocol):
@@ -11,6 +12,8 @@ class Prompt(Protocol):
 
     # Text that ends as the ids do.
     text: str
+    # The messages that it was made from, of which old ones may have left. None means all of them.
+    shown: Sequence[Json | Message] | None
 
     def ids(self) -> list[int]:
         """A new list."""

@@ -28,6 +28,7 @@ class EncodedPrompt:
     after_patches: int | None = None
     # What the model wrote after it.
     reply: ReplyIds | None = None
+    shown: Sequence[Json | Message] | None = None
 
     def ids(self) -> list[int]:
         return patched(self.canonical, self.patches)
@@ -95,7 +96,9 @@ class RewrittenHistory:
         canonical = last.canonical[:count]
         canonical += tail
         patches = self._patches(canonical, count, messages) if last.patches or last.reply else []
-        return EncodedPrompt(text, canonical, patches, len(canonical) - patches[-1].end if patches else None)
+        return EncodedPrompt(
+            text, canonical, patches, len(canonical) - patches[-1].end if patches else None, shown=messages
+        )
 
     def _patches(self, canonical: list[int], unchanged: int, messages: Sequence[Json | Message]) -> list[Patch]:
         """Carry the sampled ids over to a new prompt, whose first `unchanged` canonical ids are the last one's."""

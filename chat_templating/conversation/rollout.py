@@ -51,14 +51,14 @@ class Rollout:
         """`messages` are the conversation's own copy of the saved ones."""
         self._tokenizer, self.codec, self._tools = tokenizer, codec, saved.settings.tools
         self.log = SampleLog()
-        self._renderer = ConversationRenderer(tokenizer, codec, saved.settings, self.log.message_ids)
-        self.template_names = self._renderer.checked.profile.names
-        self.stops = Stops(tokenizer, self._renderer)
+        self.renderer = ConversationRenderer(tokenizer, codec, saved.settings, self.log.message_ids)
+        self.template_names = self.renderer.checked.profile.names
+        self.stops = Stops(tokenizer, self.renderer)
         self._aligner = Aligner(tokenizer, set(codec.control_tokens.values()))
         self._history: History[Any] = (
-            AppendedHistory(tokenizer, self._renderer)
+            AppendedHistory(tokenizer, self.renderer)
             if saved.settings.keep_history
-            else RewrittenHistory(tokenizer, self._renderer, self._aligner)
+            else RewrittenHistory(tokenizer, self.renderer, self._aligner)
         )
         self._last_reply: ReplyIds | None = None
         self.finish_reason: Literal["stop", "length"] | None = None
@@ -126,7 +126,7 @@ class Rollout:
         for run in self.log.runs(messages):
             examples.append(run.example())
             if with_message_indices:
-                examples[-1]["message_indices"] = message_indices(run, messages, self._renderer, self._aligner)
+                examples[-1]["message_indices"] = message_indices(run, messages, self.renderer, self._aligner)
         return examples
 
     def saved(self, messages: list[Json]) -> tuple[list[SavedSample], SavedEnding | None]:
@@ -141,7 +141,7 @@ class Rollout:
             )
             for each in self.log.samples
         ]
-        if self._renderer.settings.keep_history and any(sample.message is None for sample in samples):
+        if self.renderer.settings.keep_history and any(sample.message is None for sample in samples):
             raise ChatTemplateError(
                 "A sampled reply was replaced by a copy, but with keep_history=True a conversation only grows."
             )

@@ -57,7 +57,7 @@ class CallOptions:
         # As in transformers, this also pads sounds to one length.
         if processor_kwargs.get("padding") in (True, "longest") and "padding" not in options.get("audio_kwargs", {}):
             options["padding"] = text["padding"]
-        if return_tensors not in ("auto", None):
+        if return_tensors != "auto":
             options["return_tensors"] = return_tensors
         if options.get("fps") is not None or options.get("num_frames") is not None:
             options.setdefault("do_sample_frames", True)

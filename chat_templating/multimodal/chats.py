@@ -53,7 +53,9 @@ def with_media(adapter: Adapter, chat: BoundChat, images: Any, load_audio_from_v
     if images is None and is_plain_text(chat.conversation):
         return chat
     spare = list(images) if isinstance(images, list | tuple) else [] if images is None else [images]
-    given = len(spare)
+    given, read = len(spare), chat.renderer.read(chat.conversation)
+    # As in transformers, `images` may also take the place of all those in the messages.
+    replaces_all = given == sum(part.kind == "image" for part in media_in(read))
 
     def completed(parts: list[Part]) -> Iterator[Part]:
         for at, part in enumerate(parts):
@@ -62,13 +64,14 @@ def with_media(adapter: Adapter, chat: BoundChat, images: Any, load_audio_from_v
             is_bare = part.kind in MEDIA and part.source is None
             if load_audio_from_video and is_bare and part.kind == "audio" and at and parts[at - 1].kind == "video":
                 continue
-            yield replace(part, source=spare.pop(0)) if is_bare and part.kind == "image" and spare else part
+            takes_one = part.kind == "image" and spare and (is_bare or replaces_all)
+            yield replace(part, source=spare.pop(0)) if takes_one else part
             if load_audio_from_video and part.kind == "video":
                 yield Part("audio", part.path, fields={"type": "audio"}, source=part.source)
 
     messages = [
         replace(message, content=list(completed(message.content))) if isinstance(message.content, list) else message
-        for message in chat.renderer.read(chat.conversation)
+        for message in read
     ]
     if spare:
         raise ChatTemplateError(
@@ -94,22 +97,24 @@ def render(adapter: Adapter, chat: BoundChat, train_on: str | None) -> RenderedC
     """For a chat that has been through `with_media`."""
     _, renderer, conversation = chat
     has_media = bool(conversation) and type(conversation[0]) is Message and any(media_in(conversation))
-    if not has_media and train_on is None:
-        rendered = RenderedChat(renderer.text(conversation), renderer.is_prompt)
-    else:
-        rendering = renderer.trace(conversation)
-        learned = renderer.learned(rendering, train_on) if train_on else ()
-        rendered = RenderedChat(rendering.text, renderer.is_prompt, _in_order(chat, rendering), learned)
-    _check_placeholders(adapter, rendered)
-    return rendered
+    if has_media or train_on:
+        return rendered_from(adapter, chat, renderer.trace(conversation), train_on)
+    return _checked(adapter, RenderedChat(renderer.text(conversation), renderer.is_prompt))
 
 
-def _in_order(chat: BoundChat, rendering: Rendering) -> list[Part]:
+def rendered_from(adapter: Adapter, chat: BoundChat, rendering: Rendering, train_on: str | None) -> RenderedChat:
+    learned = chat.renderer.learned(rendering, train_on) if train_on else ()
+    media = _in_order(adapter, chat, rendering)
+    return _checked(adapter, RenderedChat(rendering.text, chat.renderer.is_prompt, media, learned))
+
+
+def _in_order(adapter: Adapter, chat: BoundChat, rendering: Rendering) -> list[Part]:
     """A template may move a turn, as when it sorts results by their calls, or leave one out if that is allowed."""
     by_place = rendering.chat.media or {}
-    media = list(by_place.values())
-    may_drop = chat.renderer.options.allow_dropped
-    if not media or (len({turn for turn, _ in by_place}) == 1 and not may_drop) or _turns_are_in_order(rendering):
+    media = [part for part in by_place.values() if part.kind in MEDIA]
+    written = sum(map(rendering.text.count, set(adapter.placeholders.values())))
+    has_lost_some = chat.renderer.options.allow_dropped and written < len(media)
+    if not has_lost_some and (len({turn for turn, _ in by_place}) <= 1 or _turns_are_in_order(rendering)):
         return media
     numbers = {id(part): number for number, part in enumerate(media)}
 
@@ -125,7 +130,7 @@ def _in_order(chat: BoundChat, rendering: Rendering) -> list[Part]:
     ]
     found = [int(number) for number in _TAGS.findall(chat.renderer.allowing_drops().text(trial))]
     is_credible = len(set(found)) == len(found) and set(found) <= set(numbers.values())
-    return [media[number] for number in found] if is_credible and (may_drop or len(found) == len(media)) else media
+    return [media[number] for number in found] if is_credible and (has_lost_some or len(found) == len(media)) else media
 
 
 def _turns_are_in_order(rendering: Rendering) -> bool:
@@ -135,7 +140,7 @@ def _turns_are_in_order(rendering: Rendering) -> bool:
     return set(written) == with_media and written == sorted(written)  # type: ignore[type-var]
 
 
-def _check_placeholders(adapter: Adapter, chat: RenderedChat) -> None:
+def _checked(adapter: Adapter, chat: RenderedChat) -> RenderedChat:
     """Processors count over a whole batch, where one chat's spare placeholder would take the next one's image."""
     for token in set(adapter.placeholders.values()):
         count = chat.text.count(token)
@@ -147,3 +152,4 @@ def _check_placeholders(adapter: Adapter, chat: RenderedChat) -> None:
                 f"{' (' + ', '.join(paths) + ')' if paths else ''}. Give each medium as a part of a message's content, "
                 "and take placeholders out of the text."
             )
+    return chat

@@ -16,7 +16,7 @@ from chat_templating.multimodal.adapter import Adapter
 from chat_templating.multimodal.arguments import CallOptions
 from chat_templating.multimodal.chats import RenderedChat, is_plain_text, render, with_media
 from chat_templating.multimodal.opening import Opener
-from chat_templating.multimodal.running import Measured, TokenizerCall, run_processor, sampling_rate
+from chat_templating.multimodal.running import Measured, TokenizerCall, opener_for, run_processor
 from chat_templating.multimodal.support import unsupported
 from chat_templating.multimodal.text_only import text_layout, zeros_like
 from chat_templating.multimodal.tokenizing import ends_for, output_options, packed, rows_of
@@ -52,7 +52,7 @@ def usual_inputs(adapter: Adapter, chat: BoundChat, return_tensors: Any) -> Any 
 
 
 def inputs_of(adapter: Adapter, chats: list[BoundChat], call: CallOptions) -> Any:
-    with closing(Opener(adapter.sources, adapter.cache, sampling_rate(adapter, call))) as opener:
+    with closing(opener_for(adapter, call)) as opener:
         return _Call(adapter, call, opener).inputs(chats)
 
 

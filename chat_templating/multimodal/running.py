@@ -39,6 +39,10 @@ def sampling_rate(adapter: Adapter, call: CallOptions) -> int:
     return chosen or getattr(adapter.preprocessor("audio"), "sampling_rate", _USUAL_SAMPLING_RATE)
 
 
+def opener_for(adapter: Adapter, call: CallOptions) -> Opener:
+    return Opener(adapter.sources, adapter.cache, sampling_rate(adapter, call))
+
+
 def run_processor(
     adapter: Adapter,
     chats: Sequence[RenderedChat],
@@ -75,7 +79,7 @@ def _with_media(adapter: Adapter, chats: Sequence[RenderedChat], call: CallOptio
         def of_chat(chat: RenderedChat) -> list[Any]:
             return [opener.open(part) for part in chat.media if part.kind == kind]
 
-        return for_each_chat(of_chat, chats) if call.is_batch else [of_chat(chats[0])]
+        return for_each_chat(of_chat, chats) if len(chats) > 1 else [of_chat(chats[0])]
 
     keywords = dict(call.processor)
     for name, kind in (("images", "image"), ("videos", "video")):

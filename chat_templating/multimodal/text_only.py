@@ -8,8 +8,7 @@ from chat_templating.errors import ChatTemplateError
 from chat_templating.multimodal.adapter import Adapter
 from chat_templating.multimodal.arguments import CallOptions
 from chat_templating.multimodal.chats import RenderedChat
-from chat_templating.multimodal.opening import Opener
-from chat_templating.multimodal.running import TokenizerCall, run_processor
+from chat_templating.multimodal.running import TokenizerCall, opener_for, run_processor
 
 _PROBE = ' A "probe": <b>\n\n  text é \n'
 _USUAL_COLUMNS = ["input_ids", "attention_mask"]
@@ -41,9 +40,11 @@ def _probe(adapter: Adapter) -> TextLayout | None:
         calls.append((asked, dict(encoded)))
         return encoded
 
-    opener = Opener(adapter.sources, adapter.cache, 0)
+    call = CallOptions()
     try:
-        result = run_processor(adapter, [RenderedChat(_PROBE, is_prompt=False)], CallOptions(), opener, encode)
+        result = run_processor(
+            adapter, [RenderedChat(_PROBE, is_prompt=False)], call, opener_for(adapter, call), encode
+        )
     except ChatTemplateError:
         return None
     if not calls or calls[0][0].texts != [_PROBE]:

@@ -55,11 +55,15 @@ def rows_of(
     return rows
 
 
-def _learned_row(adapter: Adapter, chat: RenderedChat, expanded: str, reported: Sequence[Edit]) -> Row:
+def expansions_of(adapter: Adapter, chat: RenderedChat, expanded: str, reported: Sequence[Edit]) -> Sequence[Edit]:
     edits = find_expansions(chat.text, expanded, adapter.placeholders.values(), reported)
     if edits is None:
         raise unsupported(type(adapter.processor), "it rewrites the chat's text, so masks and labels cannot follow")
-    ranges = ranges_after(chat.learned, edits)
+    return edits
+
+
+def _learned_row(adapter: Adapter, chat: RenderedChat, expanded: str, reported: Sequence[Edit]) -> Row:
+    ranges = ranges_after(chat.learned, expansions_of(adapter, chat, expanded, reported))
     if chat.media:
         # The template itself writes some of the tokens that frame a medium.
         ranges = subtract(ranges, [found.span() for found in adapter.media_run.finditer(expanded)])

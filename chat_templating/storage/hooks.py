@@ -22,7 +22,7 @@ from chat_templating.storage.copies import (
 )
 from chat_templating.storage.holders import Holder, is_tokenizer, templates_held_by, tokenizer_of
 from chat_templating.storage.media import lost_media
-from chat_templating.storage.origin import Origin, record_origin
+from chat_templating.storage.origin import Origin, origin_of, record_origin
 from chat_templating.storage.response_template import drop_stale_response_template
 from chat_templating.storage.sources import Source, hub_options_in, read_place
 from chat_templating.storage.tokens import STAND_IN_TOKENS, named_tokens
@@ -63,6 +63,8 @@ def after_load(holder: Holder, name_or_path: Source, /, **options: Any) -> None:
         # The load has succeeded, so the trouble is with a copy that transformers does not use.
         warn_of([f"A copy of the chat template cannot be read: {error}"], stacklevel=5)
     holder.chat_template = as_attribute(templates)
+    if origin := origin_of(holder):
+        record_origin(tokenizer, origin)
     drop_stale_response_template(holder)
 
 
