@@ -19,7 +19,7 @@ from chat_templating.template.samples import PINNED_DATE, SampleChat
 from chat_templating.template.selection import DEFAULT, Templates, named_templates, select_template
 
 if TYPE_CHECKING:
-    from transformers import PreTrainedTokenizerBase
+    from transformers import PreTrainedTokenizerBase, ProcessorMixin
 
 
 @dataclass(frozen=True)
@@ -31,9 +31,18 @@ class ModelFormat:
     special_tokens: dict[str, str]
     tokenizer: "PreTrainedTokenizerBase | None" = None
     date: datetime.date = PINNED_DATE
+    # Of a multimodal model. `tokenizer` then has the processor's templates.
+    processor: "ProcessorMixin | None" = None
 
     @classmethod
     def of(cls, tokenizer: "PreTrainedTokenizerBase", name: str | None = None) -> "ModelFormat":
+        """Of a tokenizer, or of a processor."""
+        if hasattr(tokenizer, "get_attributes"):
+            from chat_templating.multimodal.adapter import adapter_for
+            from chat_templating.wrapping import wrap
+
+            processor = tokenizer if hasattr(tokenizer, "media_sources") else wrap(tokenizer)
+            return replace(cls.of(adapter_for(processor).tokenizer, name), processor=processor)
         if not hasattr(tokenizer, "special_tokens_map"):
             raise ChatTemplateError(
                 f"Expected a tokenizer, as from AutoChatTokenizer.from_pretrained, not a {type(tokenizer).__name__}."
@@ -123,9 +132,12 @@ class ModelFormat:
             tokens |= codec_for(self.tokenizer, source).control_tokens
         return dict(sorted((item for item in tokens.items() if item[0] in written), key=lambda item: item[1]))
 
+    @property
+    def noon(self) -> datetime.datetime:
+        return datetime.datetime.combine(self.date, datetime.time(12))
+
     def _inputs(self, chat: SampleChat) -> dict[str, Any]:
-        noon = datetime.datetime.combine(self.date, datetime.time(12))
-        return self.special_tokens | chat.arguments() | {"now": noon}
+        return self.special_tokens | chat.arguments() | {"now": self.noon}
 
 
 def _unless_refused(render: Callable[..., str], arguments: dict[str, Any]) -> str | None:

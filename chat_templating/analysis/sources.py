@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from chat_templating.analysis.model_format import ModelFormat
 from chat_templating.errors import ChatTemplateError
 from chat_templating.formats import FORMAT_NAMES
-from chat_templating.loading import has_vocabulary, is_name, load_tokenizer, with_revision
+from chat_templating.loading import has_vocabulary, is_name, load_processor_or_tokenizer, with_revision
 from chat_templating.storage.checkpoint import Checkpoint
 from chat_templating.storage.sources import Source, locate, read_place
 from chat_templating.storage.tokens import STAND_IN_TOKENS
@@ -77,7 +77,8 @@ def _load(source: NameOrTokenizer, revision: str | None, subfolder: str | None, 
         with warnings.catch_warnings():
             # The caller reports them.
             warnings.filterwarnings("ignore", message=".* hold different templates")
-            model_format = ModelFormat.of(load_tokenizer(source, checkpoint.commit, subfolder=subfolder), name)
+            loaded = load_processor_or_tokenizer(source, checkpoint.commit, subfolder=subfolder)
+            model_format = ModelFormat.of(loaded, name)
     return LoadedSource(model_format, checkpoint, stored.disagreements)
 
 

@@ -20,9 +20,9 @@ def command(
 ) -> None:
     """Record a model's format as a YAML file, for `verify` to check later."""
     from chat_templating.contract import Contract
-    from chat_templating.loading import load_tokenizer
+    from chat_templating.loading import load_processor_or_tokenizer
 
-    contract = Contract.from_tokenizer(load_tokenizer(model, revision, subfolder=subfolder))
+    contract = Contract.from_tokenizer(load_processor_or_tokenizer(model, revision, subfolder=subfolder))
     if output is not None:
         contract.save(output)
         print(printable(f"wrote {output}"), file=sys.stderr)

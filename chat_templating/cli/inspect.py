@@ -62,7 +62,7 @@ def command(
 ) -> None:
     """Show each token with its id, its message, and whether it is a control token and learned."""
     from chat_templating.analysis import inspect
-    from chat_templating.loading import load_tokenizer
+    from chat_templating.loading import load_processor_or_tokenizer
     from chat_templating.storage.atomic import replacing
     from chat_templating.training import read_chat
 
@@ -70,7 +70,7 @@ def command(
     if html is not None and file != "-" and html.exists() and html.samefile(file):
         raise ChatTemplateError(f"The page would replace the chat in {file}. Give --html another name.")
     inspection = inspect(
-        load_tokenizer(model, revision, subfolder=subfolder),
+        load_processor_or_tokenizer(model, revision, subfolder=subfolder),
         chat,
         chat_template=template,
         add_generation_prompt=generation_prompt,

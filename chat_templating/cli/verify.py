@@ -60,11 +60,14 @@ def _verify(
     contract: "Contract", name: str, revision: str | None, subfolder: str | None, generate: bool, device: str | None
 ) -> "Report":
     from chat_templating.analysis.sources import source_name
-    from chat_templating.loading import load_model, load_tokenizer, with_revision
+    from chat_templating.loading import load_model, needs_processor, with_revision
 
     name, revision = with_revision(name, revision)
-    tokenizer = load_tokenizer(name, revision, subfolder=subfolder)
-    model = load_model(name, revision, device, subfolder=subfolder) if generate else None
+    tokenizer = contract.load_subject(name, revision, subfolder)
+    model = None
+    if generate:
+        takes_media = needs_processor(name, revision, subfolder=subfolder)
+        model = load_model(name, revision, device, subfolder=subfolder, takes_media=takes_media)
     report = contract.compare(tokenizer, model)
     report.name = source_name(name, revision, subfolder)
     return report

@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from chat_templating.analysis.model_format import ModelFormat
 from chat_templating.analysis.report import Report
@@ -13,7 +13,7 @@ from chat_templating.contract.schema import Terms
 from chat_templating.contract.verification import verify_terms
 from chat_templating.contract.yaml_file import read_terms, to_yaml
 from chat_templating.errors import ChatTemplateError
-from chat_templating.loading import load_tokenizer
+from chat_templating.loading import is_name, load_processor, load_tokenizer
 from chat_templating.storage.atomic import replacing
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ class Contract:
 
     @classmethod
     def from_tokenizer(cls, tok: "PreTrainedTokenizerBase") -> "Contract":
-        """Record the format of any transformers tokenizer."""
+        """Record the format of any transformers tokenizer, or processor."""
         return cls(record(tok))
 
     @classmethod
@@ -72,6 +72,11 @@ class Contract:
             raise error
         return report
 
+    def load_subject(self, name: NameOrTokenizer, revision: str | None = None, subfolder: str | None = None) -> Any:
+        """A model's processor if the contract was recorded from one, and else its tokenizer."""
+        load = load_processor if self.terms.media is not None and is_name(name) else load_tokenizer
+        return load(name, revision, subfolder=subfolder)
+
     def own_model(self) -> tuple[str, str | None]:
         """The model to verify when none is named, and its revision.
 
@@ -92,7 +97,7 @@ def assert_contract(
     __tracebackhide__ = True
     contract = Contract.load(path)
     if tok is None:
-        tok = load_tokenizer(*contract.own_model(), subfolder=contract.terms.subfolder)
-    report = contract.compare(load_tokenizer(tok), model)
+        tok = contract.load_subject(*contract.own_model(), subfolder=contract.terms.subfolder)
+    report = contract.compare(contract.load_subject(tok), model)
     if not report.ok:
         raise AssertionError(f"The contract {os.fspath(path)} does not hold.\n{report}")

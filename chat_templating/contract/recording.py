@@ -17,7 +17,12 @@ if TYPE_CHECKING:
 
 def record(tokenizer: "PreTrainedTokenizerBase") -> Terms:
     model_format = ModelFormat.of(tokenizer)
-    conversations = _conversations(model_format)
+    conversations, processor, tokenizer = _conversations(model_format), model_format.processor, model_format.tokenizer
+    media = {}
+    if processor is not None:
+        from chat_templating.contract.media import record_media
+
+        media = {"media": record_media(model_format)}
     return Terms.model_validate(
         {
             "format_version": FORMAT_VERSION,
@@ -37,6 +42,7 @@ def record(tokenizer: "PreTrainedTokenizerBase") -> Terms:
             "named_templates": {name: source for name, source in model_format.templates.items() if name != DEFAULT},
             "date": model_format.date,
             "conversations": conversations,
+            **media,
             "libraries": origin.library_versions(),
         }
     )

@@ -36,6 +36,20 @@ class RecordedConversation(Section):
     ids: list[StrictInt]
 
 
+class RecordedArray(Section):
+    shape: list[StrictInt]
+    mean: float
+    deviation: float
+
+
+class RecordedMedium(Section):
+    """What a processor makes of a chat with one made-up picture or sound."""
+
+    # With spaces between them, and "7x64" for 64 times the id 7.
+    ids: str
+    arrays: dict[str, RecordedArray]
+
+
 class Terms(Section):
     """The keys in the order of the file. Those with a default may be missing from a file typed by hand."""
 
@@ -57,6 +71,8 @@ class Terms(Section):
     named_templates: dict[str, str] | None = None
     date: datetime.date | None = None
     conversations: list[RecordedConversation] | None = Field(default=None, min_length=1)
+    # Only in the contract of a processor.
+    media: dict[str, RecordedMedium] | None = None
     libraries: dict[str, str] | None = None
 
     @property

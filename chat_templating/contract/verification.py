@@ -30,6 +30,13 @@ def verify_terms(terms: Terms, model_format: ModelFormat) -> Report:
     # A changed conversation shows the fault best, and the patterns would only repeat it.
     rules = [_tokens] if report.differences else [_tokens, _roles, _generation_prompt]
     report.differences += [difference for rule in rules for difference in rule(terms, model_format)]
+    if terms.media and model_format.processor is None:
+        cause = "The contract covers media, so verify the model's processor, and not only its tokenizer."
+        report.differences.append(Difference("media", "a processor", "a tokenizer", cause))
+    elif terms.media:
+        from chat_templating.contract.media import media_differences
+
+        report.differences += media_differences(terms.media, model_format)
     if agreed.templates != model_format.templates and report.ok:
         report.notes.append(REWORDED)
     report.notes += _notes(terms, model_format)

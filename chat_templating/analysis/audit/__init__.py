@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from chat_templating.analysis.audit import inputs, tokens, turns
+from chat_templating.analysis.audit import inputs, media, tokens, turns
 from chat_templating.analysis.audit.findings import SEVERITIES, Audit, Example, Finding
 from chat_templating.analysis.model_format import ModelFormat
 from chat_templating.analysis.sources import NameOrTokenizer, load_templates, load_vocabulary, subfolders_for
@@ -14,6 +14,7 @@ __all__ = ["Audit", "Finding", "check"]
 _RULES = (
     inputs.system_messages,
     inputs.optional_fields,
+    media.placeholders,
     tokens.beginning_of_sequence,
     tokens.split_markers,
     turns.generation_prompt,

@@ -27,7 +27,8 @@ def beginning_of_sequence(model_format: ModelFormat) -> Iterator[Finding]:
     if re.match(rf"(\s*{re.escape(bos)}){{2}}", text):
         cost = "The model sees a start that it never saw in training, and answers worse."
         yield Finding("doubled-bos", "error", f"The template writes {bos} twice.", example, cost, "Write it once.")
-    elif not _adds_bos(model_format.tokenizer):
+    elif not _adds_bos(model_format.tokenizer) or (model_format.processor and not text.startswith(bos)):
+        # A processor adds the BOS that its template lacks.
         return
     elif text.startswith(bos):
         message = f"The template writes {bos}, and the tokenizer adds it too."

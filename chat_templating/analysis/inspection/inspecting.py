@@ -12,7 +12,7 @@ from chat_templating.analysis.sources import NameOrTokenizer
 from chat_templating.encoding import options_for
 from chat_templating.encoding.binding import bind_chat
 from chat_templating.errors import ChatTemplateError
-from chat_templating.loading import load_tokenizer
+from chat_templating.loading import load_processor_or_tokenizer
 from chat_templating.messages import assistant_spoke_last, open_request
 from chat_templating.replies.ids import decoded
 from chat_templating.template.inputs import Inputs
@@ -48,9 +48,10 @@ def inspect(
     """The ids and mask that `apply_chat_template` gives. The generation prompt is added unless a reply comes last.
 
     `messages` is a conversation in any dialect, or a whole request. Options that are None are the tokenizer's own.
+    With a processor, or the name of a model that has one, the chat's media are opened and expanded.
     """
-    tok = load_tokenizer(tok)
-    name = ModelFormat.of(tok).name
+    model_format = ModelFormat.of(load_processor_or_tokenizer(tok))
+    name, tok = model_format.name, model_format.tokenizer
     check_train_on(train_on)
     request = open_request(messages)
     if add_generation_prompt is None:
@@ -73,7 +74,12 @@ def inspect(
     variables = merged(chat_template_kwargs, variables) if chat_template_kwargs else variables
     # Whether a prompt is added has been settled above.
     inputs = Inputs(replace(request, add_generation_prompt=None), options, variables, tools, documents)
-    codec, renderer, conversation = bind_chat(tok, chat_template, inputs)
+    codec, renderer, conversation = chat = bind_chat(tok, chat_template, inputs)
+    if model_format.processor is not None:
+        from chat_templating.analysis.inspection.media import expanded_tokens
+
+        rendering, tokens = expanded_tokens(model_format.processor, chat, train_on, _check_length)
+        return Inspection(name, rendering.text, tokens, [str(step) for step in rendering.rearranged])
     rendering = renderer.trace(conversation, with_extras=True)
     row = codec.row_of(renderer, rendering, train_on)
     _check_length(row.ids)
@@ -90,6 +96,7 @@ def inspect_row(
     if len(ids) != len(labels):
         raise ChatTemplateError(f"The row has {len(ids):,} ids and {len(labels):,} labels. It needs one of each.")
     _check_length(ids)
+    tok = model_format.tokenizer
     text = decoded(tok, ids)
     control_ids = {*model_format.control_tokens_in([text]).values(), *tok.all_special_ids}
     learned = {position for position, label in enumerate(labels) if label != _NOT_LEARNED}

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import jinja2
 
 from chat_templating.analysis.inspection.labels import kind, label
-from chat_templating.analysis.inspection.tokens import Token
+from chat_templating.analysis.inspection.tokens import Token, blocks
 from chat_templating.analysis.visible import readable, visible
 
 
@@ -41,7 +41,7 @@ def html(
 def _lines(tokens: list[Token], has_sources: bool) -> Iterator[_Line]:
     """The prompt's lines, also broken where the message changes."""
     numbered, line, speaker = [], 0, None
-    for position, token in enumerate(tokens):
+    for position, token in blocks(tokens):
         if token.role is not None:
             if speaker not in (None, (token.message, token.role)):
                 line += 1
@@ -65,6 +65,7 @@ def _line_label(owner: Token | None) -> str:
 
 def _chip(position: int, token: Token, has_sources: bool) -> _Chip:
     flags = [flag for flag, is_set in (("control", token.control), ("learned", token.learned)) if is_set]
+    flags += ["medium"] if token.medium else []
     title = [f"token {position}", label(token), *flags] if has_sources else [f"token {position}", *flags]
     return _Chip(" ".join([kind(token), *flags]), ", ".join(title), token.id, token.shown)
 

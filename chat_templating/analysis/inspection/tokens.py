@@ -1,8 +1,9 @@
 """A prompt's tokens, each with its text, where it came from and whether it is learned."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 from chat_templating.analysis.spelling import spell
@@ -25,6 +26,7 @@ class Token:
 
     `message` is the position in the caller's list, and `role` the standard role of that message.
     Tokens that share a character each have it as their `text`, and `part` is then "1/3", "2/3" and so on.
+    `medium` is "image", "audio" or "video" for each of the tokens that stand for one.
     """
 
     id: int
@@ -35,11 +37,26 @@ class Token:
     control: bool
     learned: bool
     part: str | None = None
+    medium: str | None = None
 
     @property
     def shown(self) -> str:
         """The text with its whitespace and invisible characters spelt out."""
+        if self.medium and self.text.startswith(f"[{self.medium}:"):
+            return self.text
         return visible(self.text) + (f"({self.part})" if self.part else "")
+
+
+def blocks(tokens: Iterable[Token]) -> Iterator[tuple[int, Token]]:
+    """Each token with its position, where one stands for the whole run of a medium."""
+    position = 0
+    for (medium, _), group in groupby(tokens, key=lambda token: (token.medium, token.source)):
+        run = list(group)
+        if medium is None:
+            yield from enumerate(run, position)
+        else:
+            yield position, replace(run[0], text=f"[{medium}: {len(run):,} tokens]", control=True, part=None)
+        position += len(run)
 
 
 def tokens_of_rendering(
