@@ -177,3 +177,11 @@ def completed(calls):
         with suppress(ValueError):
             found.append({"name": call["name"], "arguments": json.loads(call["arguments"])})
     return found
+
+
+def holds(ids, part):
+    return any(ids[start : start + len(part)] == part for start in range(len(ids)))
+
+
+def learned(example):
+    return [label for label in example["labels"] if label != -100]
