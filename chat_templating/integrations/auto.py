@@ -5,6 +5,7 @@ It may run while transformers is being imported, so everything that needs transf
 
 import copy
 import functools
+import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
 from types import ModuleType
@@ -12,6 +13,7 @@ from typing import Any
 
 from chat_templating.integrations.importing import ImportWatcher
 from chat_templating.integrations.transformers_serve import guarding_requests
+from chat_templating.integrations.trl import keeping_our_template
 
 # Empty while nothing is installed.
 _settings: dict[str, bool] = {}
@@ -36,6 +38,7 @@ def install(
             "transformers.models.auto.tokenization_auto": lambda module: _patch_loading(module.AutoTokenizer),
             "transformers.models.auto.processing_auto": lambda module: _patch_loading(module.AutoProcessor),
             "transformers.cli.serving.server": _patch_server,
+            "trl.trainer.sft_trainer": _patch_trainer,
         }
     )
     _undo.callback(watcher.stop)
@@ -73,14 +76,19 @@ def _patch_server(module: ModuleType) -> None:
     _replace(module, "build_server", guarding_requests(module.build_server, lambda: _settings.get("locked", False)))
 
 
+def _patch_trainer(module: ModuleType) -> None:
+    if hasattr(module, "get_training_chat_template"):
+        _replace(module, "get_training_chat_template", keeping_our_template(module.get_training_chat_template))
+
+
 def _ours(loaded: Any, name_or_path: Any, options: dict[str, Any]) -> Any:
     from transformers import PreTrainedTokenizerBase
 
     from chat_templating import storage
-    from chat_templating.tokenizer import ChatTemplateMixin, adopt, wrap
+    from chat_templating.tokenizer import ChatTemplateMixin, finish_loading
 
     if not isinstance(loaded, PreTrainedTokenizerBase):
-        return wrap(loaded, **_settings) if getattr(loaded, "chat_template", None) else loaded
+        return _our_processor(loaded, name_or_path, options)
     # mistral-common builds its prompts without a template.
     if isinstance(loaded, ChatTemplateMixin) or storage.is_mistral_common(type(loaded)):
         return loaded
@@ -90,4 +98,19 @@ def _ours(loaded: Any, name_or_path: Any, options: dict[str, Any]) -> Any:
         storage.after_load(trial, name_or_path, **options)
         if not trial.chat_template:
             return loaded
-    return adopt(loaded, name_or_path, options, _settings)
+    return finish_loading(loaded, name_or_path, _settings, options)
+
+
+def _our_processor(loaded: Any, name_or_path: Any, options: dict[str, Any]) -> Any:
+    from chat_templating.errors import UnsupportedProcessorError
+    from chat_templating.processor import add_processor_mixin, load_processor_with
+
+    if not any(getattr(holder, "chat_template", None) for holder in (loaded, getattr(loaded, "tokenizer", None))):
+        return loaded
+    try:
+        add_processor_mixin(loaded)
+    except UnsupportedProcessorError as error:
+        # The program would work without us, and may never render a chat with it.
+        warnings.warn(f"This processor stays transformers' own, with no protection. {error}", stacklevel=4)
+        return loaded
+    return load_processor_with(lambda *_, **__: loaded, name_or_path, (), options | _settings)

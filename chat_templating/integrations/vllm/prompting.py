@@ -1,4 +1,4 @@
-"""From a request's `chat_template_kwargs` to a call of our tokenizer, in which they cannot reach further than is safe."""
+"""From a request's `chat_template_kwargs` to a call of our tokenizer that they cannot weaken."""
 
 from vllm.config import ModelConfig
 from vllm.exceptions import VLLMValidationError

@@ -28,7 +28,7 @@ def as_delta_message(deltas: Iterable[Json]) -> DeltaMessage | None:
 
 
 def keep_markup(request: Any) -> Any:
-    """Markers are special tokens in many vocabularies, which vLLM would leave out of the text or set apart by spaces."""
+    """Markers are special tokens in many vocabularies, which vLLM would leave out or set apart by spaces."""
     request.skip_special_tokens = False
     if hasattr(request, "spaces_between_special_tokens"):
         request.spaces_between_special_tokens = False

@@ -11,7 +11,7 @@ from vllm.tokenizers.hf import CachedHfTokenizer, get_cached_tokenizer
 from chat_templating import storage
 from chat_templating.errors import ChatTemplateError
 from chat_templating.integrations.environment import settings_in_environment
-from chat_templating.tokenizer import ChatTemplateMixin, adopt
+from chat_templating.tokenizer import ChatTemplateMixin, finish_loading
 
 _behind: WeakKeyDictionary[PreTrainedTokenizerBase, ChatTemplateMixin] = WeakKeyDictionary()
 
@@ -23,7 +23,8 @@ class TokenizerMode:
     def from_pretrained(cls, path_or_repo_id: str | Path, *args: Any, **options: Any) -> PreTrainedTokenizerBase:
         stock = CachedHfTokenizer.from_pretrained(path_or_repo_id, *args, **options | {"mistral_format": False})
         options["cache_dir"] = options.pop("download_dir", None)
-        return get_cached_tokenizer(adopt(_without_vllm(stock), path_or_repo_id, options, settings_in_environment()))
+        ours = finish_loading(_without_vllm(stock), path_or_repo_id, settings_in_environment(), options)
+        return get_cached_tokenizer(ours)
 
 
 def chat_tokenizer_behind(tokenizer: PreTrainedTokenizerBase) -> ChatTemplateMixin:
@@ -40,7 +41,7 @@ def chat_tokenizer_behind(tokenizer: PreTrainedTokenizerBase) -> ChatTemplateMix
             )
         ours = _without_vllm(tokenizer)
         if not isinstance(ours, ChatTemplateMixin):
-            ours = adopt(ours, ours.name_or_path, {"local_files_only": True}, settings_in_environment())
+            ours = finish_loading(ours, ours.name_or_path, settings_in_environment(), {"local_files_only": True})
         _behind[tokenizer] = ours
     return _behind[tokenizer]
 
