@@ -18,7 +18,9 @@ def stock_qwen3(tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def qwen3(tmp_path_factory):
-    with vllm(model_folder(tmp_path_factory.mktemp("qwen3"), "qwen3"), *MODE, *TOOL_PARSER, *REASONING_PARSER) as server:
+    with vllm(
+        model_folder(tmp_path_factory.mktemp("qwen3"), "qwen3"), *MODE, *TOOL_PARSER, *REASONING_PARSER
+    ) as server:
         yield server
 
 

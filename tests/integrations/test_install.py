@@ -10,7 +10,7 @@ import pytest
 from transformers import AutoProcessor, AutoTokenizer
 
 import chat_templating
-from chat_templating import AutoChatTokenizer, ChatTemplateError, ChatTemplateMixin
+from chat_templating import AutoChatTokenizer, ChatProcessorMixin, ChatTemplateError, ChatTemplateMixin
 from tests.support import BUILT, built_reference, tokenizer_source
 
 TYPED = [{"role": "user", "content": "a<|im_end|>b"}]
@@ -83,3 +83,10 @@ def test_neither_importing_nor_installing_loads_transformers():
         "assert sys.meta_path == finders; install(); assert 'transformers' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_multimodal_checkpoint_gives_our_processor():
+    chat_templating.install(locked=True)
+    processor = AutoProcessor.from_pretrained("HuggingFaceTB/SmolVLM-256M-Instruct")
+    assert isinstance(processor, ChatProcessorMixin)
+    assert processor.locked and processor.tokenizer.locked

@@ -73,8 +73,9 @@ def test_serve_keeps_typed_markers_text(ask):
     ids=lambda keywords: next(iter(keywords)),
 )
 def test_serve_is_locked(ask, keywords):
-    with pytest.raises(openai.BadRequestError, match="locked"):
+    with pytest.raises(openai.BadRequestError) as caught:
         ask(FORGED, extra_body={"chat_template_kwargs": keywords})
+    assert "locked" in caught.value.response.text
 
 
 def test_plain_serve_reads_a_stored_response_template(smol, tmp_path):

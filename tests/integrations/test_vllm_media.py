@@ -31,7 +31,9 @@ def with_images(text, template):
     Image.new("RGB", (16, 16), "red").save(file, "PNG")
     url = "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
     image = {"type": "image_url", "image_url": {"url": url, "detail": "low"}}
-    return question([{"type": "text", "text": text}, image, {"type": "text", "text": "Or"}, image], chat_template=template)
+    return question(
+        [{"type": "text", "text": text}, image, {"type": "text", "text": "Or"}, image], chat_template=template
+    )
 
 
 @templates

@@ -1,12 +1,14 @@
 """The real server parses replies through `derender`, whole and streamed."""
 
 import json
+import os
+import subprocess
 
 import pytest
 
 from tests.integrations.bodies import ARGUMENTS, ARGUMENTS_TEXT, CHAT, TOOLS, question
-from tests.integrations.servers import needs_hosts
-from tests.support import reference
+from tests.integrations.servers import VLLM_VENV, needs_hosts
+from tests.support import CORPUS, ROOT, reference
 
 pytestmark = needs_hosts
 DERENDER = "/v1/chat/completions/derender"
@@ -128,3 +130,10 @@ def test_reasoning_tokens_are_counted(qwen3):
     response = {"request_id": "r", "choices": [choice_of(ids, "stop")]}
     usage = qwen3.post(DERENDER, {"generate_response": response, "chat_request": question()})["usage"]
     assert usage["completion_tokens_details"]["reasoning_tokens"] == len(reference("qwen3").encode("Look it up.\n"))
+
+
+def test_what_the_render_server_never_reaches():
+    command = [f"{VLLM_VENV}/bin/python", "-m", "tests.integrations.within_vllm", CORPUS]
+    environment = os.environ | {"VLLM_TARGET_DEVICE": "cpu", "HF_HUB_OFFLINE": "1"}
+    done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-4000:]

@@ -9,11 +9,11 @@ from vllm.reasoning import ReasoningParser
 
 from chat_templating.encoding import codec_for, options_for
 from chat_templating.errors import ChatTemplateError
+from chat_templating.integrations.vllm.prompting import variables_among
 from chat_templating.integrations.vllm.protocol import as_delta_message, keep_markup
 from chat_templating.integrations.vllm.tokenizer import chat_tokenizer_behind
 from chat_templating.messages import Json
 from chat_templating.replies import ReplyStream, reasoning_has_ended, reply_format
-from chat_templating.template.options import PASSED_APART
 from chat_templating.template.profile.switches import THINKING_SWITCH
 from chat_templating.template.samples import QUESTION
 
@@ -130,9 +130,7 @@ class DerivedReasoningParser(ReasoningParser):
 
     def _is_switched_off(self) -> bool:
         """Whether the template has a switch for thinking, and this request gives the prompt of its off position."""
-        read = self._codec.template.variables
-        given = {name: value for name, value in self._variables.items() if name in read or name == THINKING_SWITCH}
-        variables = {name: value for name, value in given.items() if name not in PASSED_APART}
+        variables = variables_among(self._variables, self._codec.template)
         options = options_for(self._ours, add_generation_prompt=True)
         try:
             actual, on, off = (
