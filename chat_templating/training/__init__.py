@@ -7,6 +7,7 @@ from chat_templating.training.readers.single_chat import read_chat
 from chat_templating.training.trl_support import masks_for_trl
 
 if TYPE_CHECKING:
+    from chat_templating.training.collator import ChatCollator
     from chat_templating.training.encoder import RowEncoder
     from chat_templating.training.prepared_file import load_prepared, read_record
     from chat_templating.training.previewing import Preview, preview
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from chat_templating.training.summary import Summary
 
 __all__ = [
+    "ChatCollator",
     "Preview",
     "RowEncoder",
     "Summary",
@@ -26,6 +28,7 @@ __all__ = [
 ]
 
 _LOADED_ON_USE = {
+    "ChatCollator": "collator",
     "Preview": "previewing",
     "RowEncoder": "encoder",
     "Summary": "summary",

@@ -65,7 +65,7 @@ class Labeller:
         profile = codec.renderer(self.options, variables, tools, example.documents).profile
         chats = [self._learnable(chat, profile, outcome) for chat in (example.messages, example.rejected) if chat]
         if any(learnable.has_reasoning_to_learn(message) for chat in chats for message in chat):
-            variables = _with_thinking_on(variables, profile)
+            variables = with_thinking_on(variables, profile)
 
         def sequences(chat: list[Message]) -> list[Row]:
             return self._sequences(codec, (variables, tools, example.documents), chat, outcome)
@@ -146,7 +146,7 @@ class Labeller:
         return Labelled(whole.text, learned) if ends_each_reply(renderer, whole.text, learned) else None
 
 
-def _with_thinking_on(variables: Json, profile: Profile) -> Json:
+def with_thinking_on(variables: Json, profile: Profile) -> Json:
     """A model reasons only where its prompt says so. Some templates' prompts do not by default."""
     own_switch = profile.switches.thinking
     is_set = THINKING_SWITCH in variables or (own_switch is not None and own_switch[0] in variables)

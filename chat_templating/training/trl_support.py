@@ -19,11 +19,12 @@ def masks_for_trl(tok: Any) -> Iterator[None]:
     TRL goes on to ask the tokenizer for masks. The comment is gone afterwards, and so is never saved.
 
     In the block a chat's last reply also gets the reasoning and the stop token that its template leaves out.
+    `tok` is a tokenizer or a processor.
     """
-    from chat_templating.tokenizer import ChatTemplateMixin
-
-    if not isinstance(tok, ChatTemplateMixin):
-        raise ChatTemplateError("A plain tokenizer gives empty masks on such a template. Use `wrap(tokenizer)`.")
+    if not hasattr(tok, "completes_replies"):
+        raise ChatTemplateError(
+            "A plain tokenizer or processor gives empty masks on such a template. Use `wrap(tokenizer)`."
+        )
     original = tok.chat_template
     if isinstance(original, dict):
         announced: Any = {name: _NOTICE + source for name, source in original.items()}

@@ -5,6 +5,7 @@ import pytest
 
 from chat_templating.errors import ChatTemplateError
 from chat_templating.messages import to_dict
+from chat_templating.training.markup import text_of
 from chat_templating.training.readers.columns import RowMapping
 from chat_templating.training.readers.examples import read_example
 from tests.training.support import assistant, user
@@ -207,7 +208,9 @@ RESPONSES = [{"type": "message", "role": "assistant", "content": [{"type": "outp
     ],
 )
 def test_a_log_learns_only_its_response(row):
-    assert chat_of(row) == [SYSTEM, *AS_PROMPT, assistant("a")]
+    turns = [(message.role, text_of(message), message.weight) for message in read_example(row).messages]
+    prompt = [("system", "S", 1), ("user", "Q", 1), ("assistant", "A", 0), ("user", "q", 1)]
+    assert turns == [*prompt, ("assistant", "a", 1)]
 
 
 def test_xlam_tools_get_a_json_schema():
