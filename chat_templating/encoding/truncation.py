@@ -57,9 +57,11 @@ def truncate_prompt(
     for spares_system in (True, False):
         if limit := longest_that_fits(spares_system):
             return shortened(limit, spares_system)
+    # Arguments are never shortened, since a cut value would be another call.
+    calls = "".join(f", the call {call.path}" for message in fewest for call in message.calls[:3])
     raise NoRoomError(
-        f"max_length={max_length} leaves no room for the messages: the role markers, tools and generation prompt "
-        f"take {length_of(shortened(0, spares_system=False))} tokens. Raise max_length."
+        f"max_length={max_length} leaves no room for the messages: the role markers, tools{calls} and generation "
+        f"prompt take {length_of(shortened(0, spares_system=False))} tokens. Raise max_length."
     )
 
 

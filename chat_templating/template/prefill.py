@@ -90,8 +90,12 @@ class Prefill:
         opened = may_open_a_block(self.text)
         if opened and _opens_reasoning(opened[0], turn_format, literals):
             floor = max([span.end for span in spans if span.start < span.end], default=0)
-            if (already := rendering.text.rfind(opened[0], floor, start)) >= 0:
-                start = already
+            floor = max(floor, rendering.text.rfind(turn_format.header_key or "\0", floor, start))
+            # The template may have opened the block already, or closed one that only its prompt opens.
+            for marker in (opened[0], f"{opened[0][0]}/{opened[0][1:]}"):
+                if (already := rendering.text.rfind(marker, floor, start)) >= 0:
+                    start = already
+                    break
         end = start + len(self.text)
         spans = [span for span in spans if span.end <= start] + self._spans_from(start)
         generated = [(low, end if high >= start else high) for low, high in rendering.generated or () if low <= start]

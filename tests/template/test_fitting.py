@@ -189,6 +189,19 @@ def test_no_text_runs_into_another_speakers():
     assert render(source, [user("U"), system("S")]) == "<user>U<user>S"
 
 
+@pytest.mark.parametrize("is_user", ["m.role == 'user'", "loop.index0 is even"])
+def test_no_turn_goes_to_the_wrong_speaker(is_user):
+    source = "{% for m in messages %}{{ '<u>' if IS_USER else '<a>' }}{{ m.content }}<e>{% endfor %}"
+    chat = [system("S"), user("U"), assistant("A"), system("T"), user("V")]
+    assert render(source.replace("IS_USER", is_user), chat) == "<u>S\n\nU<e><a>A<e><u>T\n\nV<e>"
+
+
+def test_a_result_never_passes_for_a_reply():
+    source = "{% for m in messages %}{{ '<u>' if m.role == 'user' else '<a>' }}{{ m.content }}{% endfor %}"
+    with pytest.raises(ChatTemplateError, match=r"messages\[1\] as the assistant's own words"):
+        render(source, [ASK, result("06:40")])
+
+
 def test_a_system_message_alone_becomes_a_user_turn():
     source = "{{ raise_exception('No user') if messages[-1].role != 'user' }}" + PLAIN
     assert render(source, [system("S")]) == turns("user>S")
@@ -227,6 +240,7 @@ def test_a_turn_that_holds_one_thing():
         (' ["é\\n"] ', ' ["é\\n"] '),
         ('{"a"', '"{\\"a\\""'),
         ("12", '"12"'),
+        ("{", '"{"'),
         ("ok", '"ok"'),
     ],
 )

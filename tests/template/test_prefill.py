@@ -2,7 +2,7 @@ import pytest
 
 from chat_templating import ChatTemplateError
 from tests.chats import ASK, assistant, parts, render, system
-from tests.template.sources import PARTS_ONLY, PLAIN, THINKING, TRIMMING
+from tests.template.sources import PARTS_ONLY, PLAIN, THINKING, TRIMMING, TURNS
 
 ASKED = "<user>Name a knot.</end><assistant>"
 
@@ -56,3 +56,16 @@ def test_a_system_message_that_rides_on_the_last_user_turn_is_kept():
 def test_errors(message, options, words):
     with pytest.raises(ChatTemplateError, match=words):
         render(PLAIN, [ASK, message], **options)
+
+
+def test_a_block_is_looked_for_only_within_the_reply():
+    source = TURNS % "{{ m.content }}{{ '</note>' if m.role == 'user' and m.note }}"
+    prompt = render(source, [ASK | {"note": True}, assistant("</note>A")], continue_final_message=True)
+    assert prompt.endswith("</note></end><assistant></note>A")
+
+
+def test_a_prefill_that_opens_reasoning_replaces_a_lone_closing_marker():
+    source = (
+        TURNS % "{{ '</think>' if m.role == 'assistant' }}{{ m.content }}" + "{{ '<think>' if add_generation_prompt }}"
+    )
+    assert render(source, [ASK, assistant("<think>Let me")], continue_final_message=True) == ASKED + "<think>Let me"

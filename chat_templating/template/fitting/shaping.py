@@ -3,6 +3,7 @@
 from typing import Any
 
 from chat_templating.engine import to_json
+from chat_templating.errors import ChatTemplateError
 from chat_templating.messages import REASONING_FIELDS, STANDARD_ROLES
 from chat_templating.messages.model import Call, Data, Json, Message, Part
 from chat_templating.messages.plain import collect_strings, unshared
@@ -25,6 +26,8 @@ def _is_bare_text(part: Part) -> bool:
 class Shaper:
     def __init__(self, chat: FittedChat, profile: Profile, allow_dropped: bool) -> None:
         self._chat, self._profile, self._allow_dropped = chat, profile, allow_dropped
+        # Where the template has no tools, the error for a call that it drops says more than that for a result.
+        self._has_calls = False
 
     def add_all(self, messages: list[Message]) -> None:
         chat = self._chat
@@ -59,6 +62,11 @@ class Shaper:
         if message.role not in STANDARD_ROLES:
             chat.has_invented_role = True
             chat.texts.append(role)
+        if message.role == "tool" and not (self._allow_dropped or self._has_calls) and profile.results.pass_for_replies:
+            raise ChatTemplateError(
+                f"This template has no format for a tool's result, and would write {message.path} as the assistant's "
+                "own words. Use a model that takes tools, or put the result in a user message."
+            )
         shaped: TemplateMessage = {"role": role}
         if message.reasoning is not None:
             self._add_reasoning(shaped, message.reasoning, is_last)
@@ -68,6 +76,7 @@ class Shaper:
         if content is not ABSENT:
             shaped["content"] = content
         if message.calls:
+            self._has_calls = True
             shaped["tool_calls"] = [self._call(call) for call in message.calls]
         if message.call_id is not None:
             shaped["tool_call_id"] = message.call_id

@@ -28,7 +28,7 @@ class Edit(NamedTuple):
 
 def keep_verbatim(text: str, chat: FittedChat) -> str:
     """A stand-in if `text` is a JSON object or array, and else `text`."""
-    if not text.lstrip().startswith(("{", "[")):
+    if len(text) < 2 or not text.lstrip().startswith(("{", "[")):
         return text
     try:
         _check_json(text)

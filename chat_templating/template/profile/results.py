@@ -171,6 +171,16 @@ class ResultHabits:
         return self.writes_names and FUNCTION in after(text, MORE_TEXT, RESULT) and RESULT in after(text, MORE_TEXT)
 
     @cached_property
+    def pass_for_replies(self) -> bool:
+        """Whether a result is written just as a reply is, although the template tells a user from the assistant."""
+        shapes = self._shapes
+        as_result, as_reply, as_user = (
+            shapes.render([shapes.message("user", QUESTION), shapes.message(role, RESULT)])
+            for role in ("tool", "assistant", "user")
+        )
+        return RESULT in as_result and as_result == as_reply != as_user and not shapes.writes_calls
+
+    @cached_property
     def encodes_json_twice(self) -> bool:
         content = json.dumps({KEY: RESULT})
         return json.dumps(content) in self._render([CALL_ID], [CALL_ID], content=content)

@@ -9,7 +9,8 @@ An order is written as one letter a turn:
 
 import functools
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, pairwise
+from os.path import commonprefix
 from typing import Any
 
 from chat_templating.messages import REASONING_FIELDS
@@ -87,13 +88,33 @@ class TurnOrder:
         text = self._render(order)[0]
         return bool(text) and text == self._render(other)[0]
 
+    def _has_own_header(self, letter: str) -> bool:
+        """Whether something that a user's turn lacks stands before this one, where it comes first."""
+        own, users = (self._render(order)[0].partition(probes.word(0))[0] for order in (letter + "U", "U"))
+        return bool(own[len(commonprefix([own, users])) :].strip())
+
+    @cached_property
+    def _goes_by_position(self) -> bool:
+        """Whether turns go to the user and the assistant by turns, whatever their role."""
+        text, words = self._render("UAU")
+        between = [probes.after(text, first, second) for first, second in pairwise(words)]
+        return self._confuses("UAU", "AUA") and between[0] != between[1]
+
+    def _confuses_system(self, letter: str) -> bool:
+        """Some templates write every turn that is not the user's as the assistant's."""
+        return self._confuses(letter + "U", "AU") and (self._goes_by_position or self._has_own_header("A"))
+
     def _moves_first_system(self, letter: str, last: str) -> bool:
         """Some templates write it only when the user speaks last. `last` is empty where no other turn follows."""
-        return self._helps(letter + "U", "U") or self._helps(letter + _UP_TO[last], _UP_TO[last] or "U")
+        return (
+            self._confuses_system(letter)
+            or self._helps(letter + "U", "U")
+            or self._helps(letter + _UP_TO[last], _UP_TO[last] or "U")
+        )
 
     def _joins_systems(self, first: str, second: str) -> bool:
         as_user = self._confuses(f"{first}{second}U", f"{first}UU") and not self._confuses(f"{first}U", "UU")
-        return as_user or not self._takes(f"{first}{second}U")
+        return as_user or not self._takes(f"{first}{second}U") or self._confuses_system(first)
 
     def _moves_late_system(self, letter: str, has_earlier: bool, previous: str, following: str) -> bool:
         """`following` is empty where the system message comes last."""
@@ -103,17 +124,17 @@ class TurnOrder:
             return has_earlier or not self._takes("UA" + letter + "U")
         order = before + letter + behind
         as_reply = self._confuses(order, before + "A" + behind) and not self._confuses(letter + "U", "AU")
-        return as_reply or not self._takes(order)
+        return as_reply or self._confuses_system(letter) or not self._takes(order)
 
     @cached_property
     def joins_users(self) -> bool:
         as_reply = self._confuses("UUU", "UAU") and not self._confuses("UAU", "UAA")
-        return as_reply or self._helps("UU", "U") or self._helps("UAUU", "UAU")
+        return as_reply or self._goes_by_position or self._helps("UU", "U") or self._helps("UAUU", "UAU")
 
     @cached_property
     def joins_replies(self) -> bool:
         as_user = self._confuses("UAA", "UAU") and not self._confuses("UAU", "UUU")
-        return as_user or self._helps("UAAU", "UAU") or self._helps("UAA", "UA")
+        return as_user or self._goes_by_position or self._helps("UAAU", "UAU") or self._helps("UAA", "UA")
 
     @cached_property
     def joins_reply_and_call(self) -> bool:
@@ -122,7 +143,7 @@ class TurnOrder:
     @cached_property
     def needs_user_first(self) -> bool:
         as_user = self._confuses("AU", "UU") and not self._confuses("UAU", "UUU")
-        return (as_user or not self._takes("AU")) and self._takes("EAU")
+        return (as_user or self._goes_by_position or not self._takes("AU")) and self._takes("EAU")
 
     @cached_property
     def needs_user_after_system(self) -> bool:
