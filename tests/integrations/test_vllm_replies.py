@@ -89,7 +89,8 @@ def test_reasoning_and_calls(parse, server, reply, expected):
 
 
 def test_a_call_with_thinking_off(parse):
-    assert parse("gemma4", f"{GEMMA_CALL}<|tool_response>", tools=TOOLS) == ("", "", [CALL])
+    for block in ("", "<|channel>thought\n<channel|>"):
+        assert parse("gemma4", f"{block}{GEMMA_CALL}<|tool_response>", tools=TOOLS) == ("", "", [CALL])
 
 
 def test_the_reasoning_parser_alone_leaves_calls_in_the_content(parse):

@@ -64,7 +64,7 @@ def check_each_format_of_calls():
         replies = reply_format(codec_for(chat_tokenizer_behind(tok)))
         if replies.calls is None:
             continue
-        reply = replies.written({"role": "assistant", "content": "", "tool_calls": [call]})
+        reply = replies.written({"role": "assistant", "content": "", "tool_calls": [call]}).lstrip()
         parser_class = ParserManager.get_parser(NAME, NAME, enable_auto_tools=True, tokenizer=tok)
         prompt = tok.encode(replies.prober.after_question(prompt=True).removesuffix(replies.usual_start))
         whole, streaming = parser_class(tok, request.tools), parser_class(tok, request.tools)

@@ -81,11 +81,16 @@ class DerivedReasoningParser(ReasoningParser):
 
     def extract_reasoning(self, model_output: str, request: Any) -> tuple[str | None, str | None]:
         self._counter = None
-        stream = self._new_stream()
-        whole = as_delta_message([*stream.feed(model_output), *stream.finish()]) or DeltaMessage()
-        if whole.reasoning and not stream.reasoning_has_ended and (calls := self._calls_that_end(whole.reasoning)):
-            return whole.reasoning.removesuffix(calls).rstrip() or None, calls
-        return whole.reasoning, whole.content
+        stream = ReplyStream(self._ours, self._prompt, parse_calls=False)
+        prefill = as_delta_message(stream.feed("")) or DeltaMessage()
+        stream.feed(model_output)
+        stream.finish()
+        assert stream.message is not None
+        reasoning = stream.message.get("reasoning_content", "").removeprefix(prefill.reasoning or "")
+        content = stream.message["content"].removeprefix(prefill.content or "")
+        if not stream.reasoning_has_ended and (calls := self._calls_that_end(reasoning)):
+            reasoning, content = reasoning.removesuffix(calls).rstrip(), calls
+        return reasoning or None, content or None
 
     def extract_reasoning_streaming(
         self,

@@ -7,10 +7,11 @@ from typing import Any
 from vllm.entrypoints.generate.base.protocol import DeltaMessage, ExtractedToolCallInformation, FunctionCall, ToolCall
 from vllm.tool_parsers import ToolParser
 
+from chat_templating.encoding import codec_for
 from chat_templating.integrations.vllm.protocol import as_delta_message, keep_markup
 from chat_templating.integrations.vllm.tokenizer import chat_tokenizer_behind
 from chat_templating.messages import Json
-from chat_templating.replies import ReplyStream
+from chat_templating.replies import ReplyStream, reply_format
 from chat_templating.replies.parsing.output import new_call_id
 
 
@@ -19,6 +20,8 @@ class DerivedToolParser(ToolParser):
 
     # vLLM then passes only the new text, and calls `finish_streaming` at the end.
     engine_based_streaming = True
+    # vLLM sets it where there is no reasoning parser.
+    skip_reasoning_parsing = False
 
     def __init__(self, tokenizer: Any, tools: list[Any] | None = None) -> None:
         super().__init__(tokenizer, tools)
@@ -51,7 +54,9 @@ class DerivedToolParser(ToolParser):
         request: Any,
     ) -> DeltaMessage | None:
         if self._stream is None:
-            self._stream = self._new_stream(parse_calls=request.tool_choice != "none")
+            if not delta_text:
+                return None
+            self._stream = self._new_stream(request.tool_choice != "none", self._opens_reasoning(delta_text))
         # Not the ids: vLLM holds text back for a request's stop strings, and cuts it at them.
         return as_delta_message(self._stream.feed(delta_text))
 
@@ -59,11 +64,18 @@ class DerivedToolParser(ToolParser):
         stream, self._stream = self._stream, None
         return None if stream is None else as_delta_message(stream.finish())
 
-    def _new_stream(self, parse_calls: bool) -> ReplyStream:
+    def _opens_reasoning(self, first_text: str) -> bool:
+        """With thinking off, a stream bypasses the reasoning parser. Some models still write an empty block."""
+        reasoning, text = reply_format(codec_for(self._ours)).layout.reasoning, first_text.lstrip()
+        if self.skip_reasoning_parsing or reasoning is None or not text:
+            return False
+        return text.startswith(reasoning.opening) or reasoning.opening.startswith(text)
+
+    def _new_stream(self, parse_calls: bool, parse_reasoning: bool = False) -> ReplyStream:
         # The chat route nests a tool's definition, and the Responses route does not.
         functions = [getattr(tool, "function", tool) for tool in self.tools]
         tools = [{"name": function.name, "parameters": function.parameters or {}} for function in functions]
-        return ReplyStream(self._ours, "", tools, parse_reasoning=False, parse_calls=parse_calls)
+        return ReplyStream(self._ours, "", tools, parse_reasoning=parse_reasoning, parse_calls=parse_calls)
 
 
 def _as_tool_call(call: Json) -> ToolCall:
