@@ -14,6 +14,7 @@ from chat_templating.encoding.texts import added_ends
 from chat_templating.messages import MEDIA
 from chat_templating.multimodal.cache import MediaCache
 from chat_templating.multimodal.sources import MediaSources, sources_in_force
+from chat_templating.multimodal.support import has_generic_call
 from chat_templating.template.markers import any_of
 
 # Of an attribute that holds a token which stands for a medium, or frames one.
@@ -60,6 +61,10 @@ class Adapter:
         """What turns a medium of this kind into numbers. None if the model takes none."""
         parts = (getattr(self.processor, name, None) for name in _PREPROCESSORS[kind])
         return next((part for part in parts if part is not None), None)
+
+    @cached_property
+    def has_generic_call(self) -> bool:
+        return has_generic_call(type(self.processor))
 
     @cached_property
     def sources(self) -> MediaSources:

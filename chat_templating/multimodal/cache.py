@@ -34,6 +34,7 @@ class MediaCache:
         self.max_bytes, self.bytes = max_bytes, 0
         self._entries: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
         self._sightings: OrderedDict[int, None] = OrderedDict()
+        self._last_was_known = False
         self._lock = threading.Lock()
 
     def recurs(self, glimpse: Hashable) -> bool:
@@ -46,6 +47,12 @@ class MediaCache:
             if len(self._sightings) > _MAX_SIGHTINGS:
                 self._sightings.popitem(last=False)
         return was_seen and self.max_bytes > 0
+
+    def is_worth_keeping(self, glimpses: list[Hashable]) -> bool:
+        """For the media of one call. Where one is known, or one of the last call was, chats are growing."""
+        known = [glimpse for glimpse in glimpses if self.recurs(glimpse)]
+        was_known, self._last_was_known = self._last_was_known, bool(known)
+        return bool(known) or was_known
 
     def get(self, key: Hashable) -> Any:
         with self._lock:

@@ -54,6 +54,10 @@ def with_media(adapter: Adapter, chat: BoundChat, images: Any, load_audio_from_v
         return chat
     spare = list(images) if isinstance(images, list | tuple) else [] if images is None else [images]
     given, read = len(spare), chat.renderer.read(chat.conversation)
+    if not (spare or load_audio_from_video or chat.renderer.options.allow_dropped):
+        for part in media_in(read):
+            _is_taken(adapter, part, allow_dropped=False)
+        return chat._replace(conversation=read)
     # As in transformers, `images` may also take the place of all those in the messages.
     replaces_all = given == sum(part.kind == "image" for part in media_in(read))
 

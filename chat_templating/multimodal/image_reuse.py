@@ -39,9 +39,7 @@ class ReusingImageProcessor:
         def process(some: list[Any]) -> Any:
             return self._image_processor([some] if is_nested else some, **options)
 
-        # One known image shows that the chat is growing, so its new ones will come again too.
-        known = [image for image in flat if self._cache.recurs(_glimpse(image))]
-        if not known:
+        if not flat or not self._cache.is_worth_keeping(list(map(_glimpse, flat))):
             return process(flat)
         try:
             settings = pickle.dumps((type(self._image_processor), vars(self._image_processor), options, is_nested))

@@ -118,7 +118,12 @@ class _Call:
         def encode(asked: TokenizerCall) -> Any:
             rows = rows_of(adapter, chats, asked.texts, asked.options, asked.expansions)
             look(chats, rows)
-            result = packed(adapter, rows, output_options(chats, call, asked.options), self._limit, asked.is_batch)
+            output = output_options(chats, call, asked.options)
+            is_converted_later = asked.expansions and adapter.has_generic_call and (len(rows) == 1 or output.padding)
+            if output.return_tensors == "pt" and is_converted_later:
+                # The processor counts ids one by one, which is far quicker in an array.
+                output.return_tensors = "np"
+            result = packed(adapter, rows, output, self._limit, asked.is_batch)
             encoded.update(result)
             for name in _LEARNED_COLUMNS:
                 result.data.pop(name, None)

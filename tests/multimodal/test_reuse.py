@@ -32,8 +32,14 @@ def test_a_growing_chat_prepares_each_new_image_once(monkeypatch):
     monkeypatch.setattr(type(processor.image_processor), "preprocess", counting)
     inputs(processor, picture(0), times=5)
     inputs(processor, picture(0), picture(1), times=5)
-    # The first is kept only when it comes again.
-    assert seen == [picture(0), picture(0), picture(1)]
+    assert seen == [picture(0), picture(1)]
+
+
+def test_images_that_come_once_are_not_kept():
+    processor = tiny()
+    for seed in range(3):
+        inputs(processor, picture(seed))
+    assert adapter_for(processor).cache.bytes == 0
 
 
 @pytest.mark.parametrize("as_array", [False, True])
