@@ -112,7 +112,8 @@ def _reasoning_field(layout: Layout, stop: str) -> Json:
     start = BLANKS if layout.has_inner_turns else rf"\A{BLANKS}"
     return {
         **_TEXT,
-        "join": "\n",
+        # vLLM takes reasoning that may repeat for never ended, and so would never enforce structured output.
+        **({"join": "\n"} if layout.has_inner_turns else {"repeats": False}),
         "open_pattern": start + loose(layout.reasoning.opening) + _LINE_BREAKS,
         "close_pattern": rf"{_LINE_BREAKS}{loose(layout.reasoning.closing)}{_LINE_BREAKS}|(?={stop})",
     }
