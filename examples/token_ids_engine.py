@@ -19,10 +19,8 @@ model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
 def engine(ids: list[int], stops: list[int], max_tokens: int = 24) -> list[int]:
     """It knows nothing of text, messages or templates."""
     reply: list[int] = []
-    cache = None
     while len(reply) < max_tokens and not (reply and reply[-1] in stops):
-        output = model(torch.tensor([reply[-1:] or ids]), cache=cache)
-        cache = output.cache
+        output = model(torch.tensor([ids + reply]), logits_to_keep=1)
         reply.append(int(torch.multinomial((output.logits[0, -1] / 0.3).softmax(-1), 1)))
     return reply
 

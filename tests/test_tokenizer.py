@@ -7,6 +7,7 @@ import json
 import pickle
 import subprocess
 import sys
+import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
@@ -180,8 +181,12 @@ def test_threads_with_different_settings():
     ]
     expected = [dict(built_reference().apply_chat_template(BATCH, **setting)) for setting in settings]
 
+    one_at_a_time = threading.Lock()
+
     def agrees(index):
-        tokenizer("some text", **settings[index])
+        # This leaves its settings on the backend, which older `tokenizers` lets only one thread do.
+        with one_at_a_time:
+            tokenizer("some text", **settings[index])
         return all(dict(tokenizer.apply_chat_template(BATCH, **settings[index])) == expected[index] for _ in range(100))
 
     with ThreadPoolExecutor(8) as pool:

@@ -132,4 +132,8 @@ def test_a_hub_repo_at_a_revision_and_in_a_subfolder_also_offline(hub, tmp_path,
     hub.repos["owner/model"].commit(newer, ref="next")
     assert load("owner/model", revision="next", subfolder="inner").stop_token_ids[2:] == [ALSO]
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    try:
+        plain("owner/model", revision="next", subfolder="inner")
+    except OSError:
+        pytest.skip("this transformers cannot load a tokenizer from a subfolder offline")
     assert load("owner/model", revision="next", subfolder="inner").stop_token_ids[2:] == [ALSO]

@@ -93,8 +93,10 @@ def test_rows_that_went_through_arrow():
         {"messages": [ASK, assistant("", tool_calls=[call("Cork")]), result("06:40")], "tools": [TIDE]},
         {"messages": [ASK, assistant("", tool_calls=[call("Sligo", days=2)])], "tools": [other]},
     ]
+    # Older versions of Arrow sort the keys.
+    source = WITH_TOOLS.replace("tojson", "tojson(sort_keys=true)")
     for row, padded in zip(rows, pyarrow.Table.from_pylist(rows).to_pylist(), strict=True):
-        assert render(WITH_TOOLS, **padded) == render(WITH_TOOLS, **row)
+        assert render(source, **padded) == render(source, **row)
 
 
 def test_nulls_that_the_caller_meant_stay():
