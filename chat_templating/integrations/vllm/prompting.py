@@ -3,7 +3,7 @@
 from typing import Any
 
 from vllm.config import ModelConfig
-from vllm.exceptions import VLLMValidationError
+from vllm.exceptions import ChatTemplateResolutionError, VLLMValidationError
 from vllm.renderers.hf import resolve_chat_template, safe_apply_chat_template
 from vllm.renderers.params import ChatParams
 
@@ -29,6 +29,8 @@ def render_text(
     tools = given.pop("tools", None)
     # vLLM has already refused a client's template, unless the server trusts those.
     source = resolve_chat_template(tokenizer, given.get("chat_template"), tools, model_config=model_config)
+    if source is None:
+        raise ChatTemplateResolutionError("This checkpoint has no chat template. Name one with --chat-template.")
     try:
         template = codec_for(tokenizer, source, tools).template
     except ChatTemplateError as error:

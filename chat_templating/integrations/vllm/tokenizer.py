@@ -49,6 +49,6 @@ def chat_tokenizer_behind(tokenizer: PreTrainedTokenizerBase) -> ChatTemplateMix
 def _without_vllm(tokenizer: PreTrainedTokenizerBase) -> PreTrainedTokenizerBase:
     """A shallow copy, of the class from which vLLM derived its caching and pooling ones."""
     own_class = next(cls for cls in type(tokenizer).__mro__ if cls.__module__ != get_cached_tokenizer.__module__)
-    bare = object.__new__(own_class)
+    bare: Any = object.__new__(own_class)
     vars(bare).update(vars(tokenizer), init_kwargs=copy.copy(tokenizer.init_kwargs))
     return bare
