@@ -207,7 +207,7 @@ class ChatProcessorMixin(_Base):
     def save_pretrained(self, save_directory: str | os.PathLike[str], *args: Any, **options: Any) -> Any:
         """Save a folder that plain transformers loads, in which every copy of the template is the processor's."""
         storage.drop_stale_response_template(self)
-        saver = _SUBCLASSES.as_base(self, compat.PROCESSOR_SAVING_HOOKS) or super()
+        saver: Any = _SUBCLASSES.as_base(self, compat.PROCESSOR_SAVING_HOOKS) or super()
         files = saver.save_pretrained(os.fspath(save_directory), *args, **options)
         storage.after_processor_save(self, save_directory)
         return files

@@ -1,5 +1,6 @@
 """Sorting a call's keywords: for the template, for the text's ids, and for the processor's own call."""
 
+import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -26,6 +27,11 @@ def split_keywords(
             options[name] = value
         if not is_known or name in codec_for(adapter.tokenizer, chat_template).template.variables:
             variables[name] = value
+    if adapter.tokenizer.locked:
+        # Some classes take further media as arguments of their own, and would open them themselves.
+        own = options.keys() & inspect.signature(adapter.processor.__call__).parameters.keys() - {"images"}
+        if own:
+            raise ChatTemplateError(f"This processor is locked, so a call cannot pass `{min(own)}` beside the chat.")
     return variables, options
 
 
@@ -51,7 +57,7 @@ class CallOptions:
         for name in ("text", "audio", "videos"):
             if options.pop(name, None) is not None:
                 raise ChatTemplateError(f"`{name}` cannot be passed beside a chat. Put it into a message.")
-        text = {}
+        text: dict[str, Any] = {}
         for place in (options.get("common_kwargs", {}), options.get("text_kwargs", {}), options):
             text |= {name: value for name in _TEXT_OPTIONS if (value := place.pop(name, None)) is not None}
         # As in transformers, this also pads sounds to one length.

@@ -141,7 +141,7 @@ def _turns_are_in_order(rendering: Rendering) -> bool:
     """Whether each turn with media has text in the prompt, which shows that the turns stand as they were given."""
     with_media = {turn for turn, _ in rendering.chat.media or ()}
     written = [span.origin.turn for span in rendering.spans if span.origin.turn in with_media]
-    return set(written) == with_media and written == sorted(written)  # type: ignore[type-var]
+    return set(written) == with_media and written == sorted(written)
 
 
 def _checked(adapter: Adapter, chat: RenderedChat) -> RenderedChat:

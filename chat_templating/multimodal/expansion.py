@@ -11,7 +11,7 @@ from chat_templating.template.spans import Range
 
 
 def find_expansions(
-    text: str, expanded: str, placeholders: Collection[str], reported: Sequence[Edit]
+    text: str, expanded: str, media_tokens: Collection[str], reported: Sequence[Edit]
 ) -> Sequence[Edit] | None:
     """The edits that make `expanded` of `text`. None if more than the placeholders has changed.
 
@@ -19,7 +19,7 @@ def find_expansions(
     """
     if apply_edits(text, reported) == expanded:
         return reported
-    places = [found.span() for found in re.finditer(f"(?:{any_of(placeholders)})+", text)]
+    places = [found.span() for found in re.finditer(f"(?:{any_of(media_tokens)})+", text)]
     if not places or not expanded.startswith(text[: places[0][0]]):
         return None
     edits, position = [], places[0][0]

@@ -13,7 +13,8 @@ import numpy
 from chat_templating.errors import MediaError, MissingExtraError, import_extra
 from chat_templating.messages.model import Part
 from chat_templating.multimodal.cache import Content, MediaCache
-from chat_templating.multimodal.sources import MediaSources, is_encoded, read_bytes
+from chat_templating.multimodal.reading import is_encoded, read_bytes
+from chat_templating.multimodal.sources import MediaSources
 
 if TYPE_CHECKING:
     from PIL.Image import Image

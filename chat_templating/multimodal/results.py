@@ -59,16 +59,15 @@ def inputs_of(adapter: Adapter, chats: list[BoundChat], call: CallOptions) -> An
 class _Call:
     def __init__(self, adapter: Adapter, call: CallOptions, opener: Opener) -> None:
         self._adapter, self._call, self._opener = adapter, call, opener
-        limits = {name: call.text[name] for name in ("truncation", "max_length", "padding") if name in call.text}
         # As in transformers, `max_length` alone asks for truncation.
-        self._limit = OutputOptions(**{"truncation": None} | limits).limit(adapter.tokenizer)
+        self._limit = replace(OutputOptions(truncation=None), **call.text).limit(adapter.tokenizer)
 
     def inputs(self, given: list[BoundChat]) -> Any:
         adapter, call = self._adapter, self._call
         images = [None] * len(given) if call.images is None else call.images if call.is_batch else [call.images]
         if len(images) != len(given):
             raise ChatTemplateError(f"There are {len(given)} chats, so `images` must hold {len(given)} lists.")
-        chats = self._each(lambda *each: with_media(adapter, *each, call.load_audio_from_video), given, images)
+        chats = self._each(lambda chat, own: with_media(adapter, chat, own, call.load_audio_from_video), given, images)
         rendered = self._each(self._render, chats)
         try:
             return self._run(rendered, call, self._stop_if_too_long)

@@ -118,7 +118,9 @@ class _TokenizerStandIn:
         def noting(*args: Any, **options: Any) -> Any:
             texts, offsets = expand(*args, **options)
             if len(offsets) == self._count:
-                self._expansions = [[Edit(*each["span"], each["replacement"]) for each in row] for row in offsets]
+                self._expansions = [
+                    [Edit._make((*each["span"], each["replacement"])) for each in row] for row in offsets
+                ]
             return texts, offsets
 
         return noting

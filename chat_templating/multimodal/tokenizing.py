@@ -56,7 +56,7 @@ def rows_of(
 
 
 def expansions_of(adapter: Adapter, chat: RenderedChat, expanded: str, reported: Sequence[Edit]) -> Sequence[Edit]:
-    edits = find_expansions(chat.text, expanded, adapter.placeholders.values(), reported)
+    edits = find_expansions(chat.text, expanded, adapter.media_tokens, reported)
     if edits is None:
         raise unsupported(type(adapter.processor), "it rewrites the chat's text, so masks and labels cannot follow")
     return edits
@@ -77,7 +77,8 @@ def output_options(chats: Sequence[RenderedChat], call: CallOptions, options: di
     if all(chat.is_prompt for chat in chats):
         # Generation goes on from the last position of every row.
         chosen["padding_side"] = "left"
-    output = OutputOptions(**chosen | {"truncation": False} | call.text)
+    chosen["truncation"] = False
+    output = OutputOptions(**chosen | call.text)
     return replace(
         output, return_labels=call.return_labels, return_assistant_tokens_mask=call.return_assistant_tokens_mask
     )

@@ -120,6 +120,12 @@ def test_keywords_reach_the_processor_or_the_template():
         processor.apply_chat_template(CHAT, add_generation_promt=True)
 
 
+def test_a_locked_processor_keeps_its_checks():
+    for arguments in ({"allow_dropped": True}, {"sanitize_control_tokens": False}, {"videos": ["film.mp4"]}):
+        with pytest.raises(ChatTemplateError, match="locked"):
+            tiny(locked=True).apply_chat_template(CHAT, **arguments, **TENSORS)
+
+
 def test_media_follow_a_template_that_moves_turns():
     result = tiny(TEMPLATE.replace("in messages", "in messages | reverse")).apply_chat_template(LONGER, **TENSORS)
     assert result["pixel_values"].equal(tiny().apply_chat_template(LONGER, **TENSORS)["pixel_values"].flip(0))
