@@ -3,12 +3,19 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 
+from chat_templating.encoding.batching import Row
 from chat_templating.encoding.encoder import Encoder
 from chat_templating.template.markers import common_start
 from chat_templating.template.spans import Range
 
 # A piece with more bounds than this is encoded once with offsets, and not once more for each.
 _FEW = 4
+
+
+def labelled_row(encoder: Encoder, text: str, learned: Sequence[Range]) -> Row:
+    """The row of a text whose `learned` characters are known."""
+    ids, ranges = encode_with_ranges(encoder, text, learned)
+    return Row(text, ids, [(start, end) for start, end in ranges if start < end])
 
 
 def encode_with_ranges(encoder: Encoder, text: str, ranges: Sequence[Range]) -> tuple[list[int], list[Range]]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from chat_templating.encoding.alignment import encode_with_ranges
+from chat_templating.encoding.alignment import labelled_row
 from chat_templating.encoding.batching import Row
 from chat_templating.encoding.encoder import Encoder
 from chat_templating.encoding.truncation import truncate_prompt
@@ -35,8 +35,7 @@ class ChatCodec:
         return self.row_of(renderer, renderer.trace(conversation), train_on)
 
     def row_of(self, renderer: Renderer, rendering: Rendering, train_on: str) -> Row:
-        ids, learned = encode_with_ranges(self.encoder, rendering.text, renderer.learned(rendering, train_on))
-        return Row(rendering.text, ids, [(start, end) for start, end in learned if start < end])
+        return labelled_row(self.encoder, rendering.text, renderer.learned(rendering, train_on))
 
     def truncated_prompt(
         self, renderer: Renderer, conversation: Any, limit: int, side: str, train_on: str | None

@@ -26,7 +26,7 @@ def finish(draft: Draft, keeps: Collection[str]) -> list[Message]:
     if type(content) is str or content is None:
         message.content = content
     else:
-        path = message.content_path or f"{message.path}.content"
+        path = message.path_of_content
         if type(content) is not list:
             content = _as_list_or_value(content, draft, path)
         if isinstance(content, (list, tuple)) and (draft.always_parts or _are_parts(content, message.role)):

@@ -75,6 +75,16 @@ class Message:
     content_path: str | None = field(default=None, compare=False)
     reasoning_path: str | None = field(default=None, compare=False)
 
+    @property
+    def path_of_content(self) -> str:
+        """Where its content stands in the input."""
+        return self.content_path or f"{self.path}.content"
+
+    @property
+    def path_of_reasoning(self) -> str:
+        """Where its reasoning stands in the input."""
+        return self.reasoning_path or f"{self.path}.reasoning_content"
+
 
 @dataclass(slots=True)
 class Tool:

@@ -5,10 +5,10 @@ from typing import Any
 
 from chat_templating.messages.model import Json, function_of
 from chat_templating.messages.pieces import ARGUMENT_KEYS
+from chat_templating.messages.references import alternatives
 
 # Under these keys of a JSON schema, null is a value.
 _NULLABLE_KEYS = frozenset({"default", "const", "example", "examples"})
-_ALTERNATIVES = ("anyOf", "oneOf", "allOf")
 
 
 def drop_nulls(value: Any, except_under: frozenset[str] = frozenset()) -> Any:
@@ -76,7 +76,7 @@ def unpadded_arguments(value: Any, schema: Any, from_arrow: bool) -> Any:
 def _unpadded(value: Any, schema: Any, root: Json, from_arrow: bool) -> Any:
     if not isinstance(value, (dict, list)):
         return value
-    forms = _forms(schema, root)
+    forms = alternatives(schema, root)
     if isinstance(value, list):
         items = next((form["items"] for form in forms if "items" in form), None)
         return [_unpadded(item, items, root, from_arrow) for item in value]
@@ -97,28 +97,8 @@ def _unpadded(value: Any, schema: Any, root: Json, from_arrow: bool) -> Any:
     }
 
 
-def _forms(schema: Any, root: Json) -> list[Json]:
-    """`schema`, what it refers to, and its alternatives."""
-    forms: list[Json] = []
-    seen: set[int] = set()
-    waiting = [schema]
-    while waiting:
-        form = waiting.pop()
-        if not isinstance(form, dict) or id(form) in seen:
-            continue
-        seen.add(id(form))
-        forms.append(form)
-        waiting += [other for key in _ALTERNATIVES if isinstance(form.get(key), list) for other in form[key]]
-        if isinstance(form.get("$ref"), str):
-            target: Any = root
-            for step in form["$ref"].split("/")[1:]:
-                target = target.get(step) if isinstance(target, dict) else None
-            waiting.append(target)
-    return forms
-
-
 def _allows_null(schema: Any, root: Json) -> bool:
-    forms = _forms(schema, root)
+    forms = alternatives(schema, root)
     types = [name for form in forms if "type" in form for name in _listed(form["type"])]
     values = [value for form in forms if "enum" in form for value in _listed(form["enum"])]
     if "null" in types or "any" in types or None in values or not (types or values):

@@ -155,7 +155,7 @@ def _read_system(system: Any, path: str, keeps: Collection[str]) -> list[Message
 
 def _continue_turn(turn: Message, more: Message) -> None:
     if not turn.content:
-        turn.content, turn.content_path = more.content, more.content_path or f"{more.path}.content"
+        turn.content, turn.content_path = more.content, more.path_of_content
         turn.name, turn.weight, turn.labels = more.name, more.weight, more.labels
     elif more.content:
         turn.content = [*_as_parts(turn), *_as_parts(more)]
@@ -166,7 +166,7 @@ def _continue_turn(turn: Message, more: Message) -> None:
 
 
 def _as_parts(message: Message) -> list[Part]:
-    content, path = message.content, message.content_path or f"{message.path}.content"
+    content, path = message.content, message.path_of_content
     if isinstance(content, list):
         return content
     return [Part("text", path, json_text(content.value, path) if isinstance(content, Data) else content or "")]

@@ -23,7 +23,7 @@ def as_calls(draft: Draft, keeps: Collection[str]) -> None:
     """Make the assistant's turn of a message whose role says that its content is calls."""
     message = draft.message
     if draft.content is not None:
-        path = message.content_path or f"{message.path}.content"
+        path = message.path_of_content
         message.calls += openai_chat.read_calls(draft.content, path, keeps)
     if len(message.calls) == 1 and message.calls[0].id is None:
         message.calls[0].id, message.call_id = message.call_id, None
