@@ -11,11 +11,11 @@ from transformers import AutoTokenizer, PreTrainedTokenizerBase
 from chat_templating import compat, formats, storage
 from chat_templating.encoding import codec_for, forget, templates_of
 from chat_templating.encoding.batching import OutputOptions
-from chat_templating.encoding.binding import bind_batch, bind_chat, for_each_chat
+from chat_templating.encoding.binding import BoundChat, bind_batch, bind_chat, for_each_chat
 from chat_templating.encoding.checkpoint_stops import read_checkpoint_stops, with_checkpoint_stops
 from chat_templating.encoding.padding import pad_training_columns, with_pad_token
 from chat_templating.encoding.registry import source_for
-from chat_templating.encoding.results import ids_of, text_of, usual_ids
+from chat_templating.encoding.results import ids_of, single_ids, text_of, usual_ids
 from chat_templating.encoding.settings import SANITIZES, SETTINGS, configure, for_learning, options_for
 from chat_templating.encoding.stops import stop_token_ids
 from chat_templating.encoding.texts import encode_texts
@@ -130,23 +130,19 @@ class ChatTemplateMixin(_Base):
             options = for_learning(self, options, returns_dict=tokenize and return_dict)
         variables = merged(chat_template_kwargs, kwargs) if chat_template_kwargs else kwargs
         batched = is_batch(conversation)
-        shapes_output = learning or padding or max_length or truncation or return_tensors or padding_side
-        is_usual = not (batched or shapes_output or tokenizer_kwargs) and train_on == "assistant"
-        if is_usual and type(conversation) is list and "system" not in variables:
+        if batched or type(conversation) is not list or "system" in variables:
+            inputs = Inputs(conversation, options, variables, tools, documents)
+            if batched:
+                chats = bind_batch(self, chat_template, inputs)
+            else:
+                codec, renderer, conversation = bind_chat(self, chat_template, inputs)
+        else:
             # Most calls come this way, which builds nothing that it does not need.
             codec = codec_for(self, chat_template, tools)
             renderer = codec.renderer(options, variables, tools, documents)
-            if not tokenize:
-                return renderer.text_type(renderer.text(conversation))
-            result = usual_ids(self, codec, renderer, conversation)
-            return result if return_dict else result["input_ids"]
-        inputs = Inputs(conversation, options, variables, tools, documents)
-        chats = bind_batch(self, chat_template, inputs) if batched else [bind_chat(self, chat_template, inputs)]
         if not tokenize:
-            return for_each_chat(text_of, chats) if batched else text_of(chats[0])
-        if is_usual:
-            result = usual_ids(self, *chats[0])
-        else:
+            return for_each_chat(text_of, chats) if batched else renderer.text_type(renderer.text(conversation))
+        if batched or padding or max_length or truncation or padding_side or tokenizer_kwargs:
             output = OutputOptions(
                 padding=padding,
                 truncation=truncation,
@@ -156,7 +152,17 @@ class ChatTemplateMixin(_Base):
                 return_assistant_tokens_mask=return_assistant_tokens_mask,
                 return_labels=return_labels,
             )
+            chats = chats if batched else [BoundChat(codec, renderer, conversation)]
             result = ids_of(self, chats, output, is_batch=batched, train_on=train_on, tokenizer_kwargs=tokenizer_kwargs)
+        elif learning or return_tensors or train_on != "assistant":
+            output = OutputOptions(
+                return_tensors=return_tensors,
+                return_assistant_tokens_mask=return_assistant_tokens_mask,
+                return_labels=return_labels,
+            )
+            result = single_ids(self, codec, renderer, conversation, output, train_on)
+        else:
+            result = usual_ids(self, codec, renderer, conversation)
         return result if return_dict else result["input_ids"]
 
     def warm_up(self) -> None:

@@ -32,7 +32,7 @@ class ChatCodec:
         if train_on is None:
             text = renderer.text(conversation)
             return Row(text, self.encoder.encode(text))
-        return self.row_of(renderer, renderer.trace(conversation), train_on)
+        return labelled_row(self.encoder, *renderer.text_and_learned(conversation, train_on))
 
     def row_of(self, renderer: Renderer, rendering: Rendering, train_on: str) -> Row:
         return labelled_row(self.encoder, rendering.text, renderer.learned(rendering, train_on))

@@ -34,6 +34,15 @@ def usual_ids(tokenizer: Any, codec: ChatCodec, renderer: Renderer, conversation
     return compat.batch_encoding({"input_ids": ids, "attention_mask": [1] * len(ids)}, Encodings(encoder, rows))
 
 
+def single_ids(
+    tokenizer: Any, codec: ChatCodec, renderer: Renderer, conversation: Any, output: OutputOptions, train_on: str
+) -> Any:
+    """`ids_of` for one chat that is neither padded nor cut."""
+    check_train_on(train_on)
+    learning = train_on if output.return_labels or output.return_assistant_tokens_mask else None
+    return pack(tokenizer, codec.encoder, [codec.row(renderer, conversation, learning)], output, False)
+
+
 def ids_of(
     tokenizer: Any,
     chats: list[BoundChat],

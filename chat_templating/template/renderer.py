@@ -14,6 +14,7 @@ from chat_templating.template.extras import Extras
 from chat_templating.template.fitting import FittedChat
 from chat_templating.template.fitting.stand_ins import restore
 from chat_templating.template.history import ReplyWriter, with_final_stop
+from chat_templating.template.mask_lane import generated_ranges, locate
 from chat_templating.template.masks import LearnedText
 from chat_templating.template.profile import Profile, TurnFormat, TurnOrder
 from chat_templating.template.profile.probes import TEXT
@@ -22,6 +23,9 @@ from chat_templating.template.settings import Settings
 from chat_templating.template.spans import Range, Rendering
 from chat_templating.template.tracing import TracingRunner
 from chat_templating.template.turns import Turn, find_turns
+
+# After this many chats in a row whose masks needed tracing after all, the plain run is no longer tried first.
+_MAX_MISSES = 8
 
 
 class Renderer:
@@ -70,38 +74,70 @@ class Renderer:
         return self._fitter.read(conversation, self._extras.tools)
 
     def text(self, conversation: Any) -> str:
-        chat = self._fitter.fit(conversation, self._extras.tools)
-        if exposure := self._guard.exposure(chat.texts):
-            exposure = self._protect(chat, exposure)
-        if self._exposure:
-            exposure = max(exposure, self._exposure)
-        if exposure is not Exposure.MARKER and not chat.has_invented_role and not self._settings.adds_to_replies:
-            text = self._plain_text(chat, exposure)
-            if text is not None:
-                if chat.verbatim or chat.has_hidden_text or self._extras.has_hidden_text:
-                    text = restore(text, chat.verbatim)
-                if not chat.escaped:
-                    return self._guard.escape_look_alikes(text) if self._guard.mark in text else text
-                if self._guard.escapes_survived(text, chat.escaped):
-                    return text
+        chat, exposure = self._prepare(conversation)
+        if self._may_run_plainly(chat, exposure) and (run := self._plain_run(chat, exposure)):
+            text = restore(run.text, chat.verbatim) if self._has_stand_ins(chat) else run.text
+            if not chat.escaped:
+                return self._guard.escape_look_alikes(text) if self._guard.mark in text else text
+            if self._guard.escapes_survived(text, chat.escaped):
+                return text
         return self._trace(chat, exposure, False).text
 
-    def _plain_text(self, chat: FittedChat, exposure: Exposure) -> str | None:
-        """The text of an untraced run, or None where only tracing can tell whether it is right."""
+    def text_and_learned(self, conversation: Any, train_on: str) -> tuple[str, list[Range]]:
+        """What `trace` and `learned` give, without tracing where that can be spared."""
+        chat, exposure = self._prepare(conversation)
+        rendering = self._locate(chat, exposure, train_on) or self._trace(chat, exposure, False)
+        return rendering.text, self.learned(rendering, train_on)
+
+    def _locate(self, chat: FittedChat, exposure: Exposure, train_on: str) -> Rendering | None:
+        is_simple = not (chat.sources or chat.escaped or self.prefill or self._has_stand_ins(chat))
+        if not (is_simple and self._may_run_plainly(chat, exposure)) or chat.reasoning_markers:
+            return None
+        is_marked, has_calls = self._settings.is_marked, len(chat.needed) > len(chat.messages)
+        if (is_marked and train_on != "assistant") or self._settings.missed_by_identity[has_calls] > _MAX_MISSES:
+            return None
+        run = self._plain_run(chat, exposure, notes_blocks=is_marked)
+        rendering = None
+        if run is not None and self._guard.mark not in run.text:
+            if not is_marked:
+                rendering = locate(run, chat)
+            elif not chat.has_reasoning or proves_written(run, _reasoning_of(chat), []):
+                rendering = Rendering(run.text, [], generated_ranges(run), chat)
+        misses = self._settings.missed_by_identity
+        misses[has_calls] = 0 if rendering else misses[has_calls] + 1
+        return rendering
+
+    def _prepare(self, conversation: Any) -> tuple[FittedChat, Exposure]:
+        """The fitted chat with its typed tokens escaped, and how exposed the prompt still is."""
+        chat = self._fitter.fit(conversation, self._extras.tools)
+        exposure = self._guard.exposure(chat.texts)
+        if exposure is Exposure.MARKER:
+            exposure = self._guard.protect(chat, may_escape=self._exposure is not Exposure.MARKER)
+        return chat, max(exposure, self._exposure) if self._exposure else exposure
+
+    def _may_run_plainly(self, chat: FittedChat, exposure: Exposure) -> bool:
+        return exposure is not Exposure.MARKER and not chat.has_invented_role and not self._settings.adds_to_replies
+
+    def _has_stand_ins(self, chat: FittedChat) -> bool:
+        return bool(chat.verbatim) or chat.has_hidden_text or self._extras.has_hidden_text
+
+    def _plain_run(self, chat: FittedChat, exposure: Exposure, notes_blocks: bool = False) -> Run | None:
+        """A run on untraced input, or None where only tracing can tell whether its text is right."""
         needed = chat.needed
         if self.prefill:
-            run: Run | None = self._continuer.run_plainly(chat)
+            run = self._continuer.run_plainly(chat)
             if run is None:
                 return None
             needed = needed[:-1]
         else:
-            run = self._runner.run(chat, chat.messages)
+            # Only a tracing run notes what `{% generation %}` blocks wrote. With no traced input, it costs little more.
+            run = self._runner.run(chat, chat.messages, self._runner.variables if notes_blocks else None)
         if proves_written(run, needed, self._extras.needed) or (
             not self.prefill and self._only_skips_blanks(chat, run)
         ):
             # A template that takes text out of the middle can join two halves of a token.
-            return None if exposure and run.rewrote else run.text
-        return run.text if self.options.allow_dropped and not exposure and not self.prefill else None
+            return None if exposure and run.rewrote else run
+        return run if self.options.allow_dropped and not exposure and not self.prefill else None
 
     def _only_skips_blanks(self, chat: FittedChat, run: Run) -> bool:
         """Whether all is written but empty messages, which the template would write if they had text."""
@@ -119,15 +155,7 @@ class Renderer:
 
     def trace(self, conversation: Any, with_extras: bool = False) -> Rendering:
         """Spans for tools and documents are certain only `with_extras`."""
-        chat = self._fitter.fit(conversation, self._extras.tools)
-        if exposure := self._guard.exposure(chat.texts):
-            exposure = self._protect(chat, exposure)
-        return self._trace(chat, max(exposure, self._exposure), with_extras)
-
-    def _protect(self, chat: FittedChat, exposure: Exposure) -> Exposure:
-        if exposure is not Exposure.MARKER:
-            return exposure
-        return self._guard.protect(chat, may_escape=self._exposure is not Exposure.MARKER)
+        return self._trace(*self._prepare(conversation), with_extras)
 
     def _trace(self, chat: FittedChat, exposure: Exposure, with_extras: bool) -> Rendering:
         if self.prefill:
@@ -149,9 +177,7 @@ class Renderer:
         return rendering
 
     def _restored(self, rendering: Rendering) -> Rendering:
-        chat = rendering.chat
-        has_stand_ins = chat.verbatim or chat.has_hidden_text or self._extras.has_hidden_text
-        return rendering.restored() if has_stand_ins else rendering
+        return rendering.restored() if self._has_stand_ins(rendering.chat) else rendering
 
     def _with_whole_replies(self, rendering: Rendering) -> Rendering:
         """Adds what the model generated and the template leaves out."""
@@ -182,5 +208,9 @@ class Renderer:
             for turn, origin in rendering.unwritten_reasoning().items():
                 if learned.includes_turn(turn):
                     raise lost_reasoning_error(origin, self.options.keep_history)
-        is_marked = self._settings.template.program.constants.has_generation_blocks
-        return learned.ranges(self.turn_format, rendering.generated if is_marked else None, bool(self.prefill))
+        marked = rendering.generated if self._settings.is_marked else None
+        return learned.ranges(self._settings.turn_format, marked, bool(self.prefill))
+
+
+def _reasoning_of(chat: FittedChat) -> list[str]:
+    return [message["reasoning_content"] for message in chat.messages if "reasoning_content" in message]

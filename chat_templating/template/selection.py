@@ -32,6 +32,8 @@ def named_templates(value: object, where: str) -> Templates:
 
 def select_template(templates: Any, requested: str | None, tools: Any) -> str:
     """The source to use. `requested` is source or a name, never a path: servers pass it on from their clients."""
+    if type(requested) is str and type(templates) is str and "{{" in requested:
+        return requested
     named = named_templates(templates or None, "chat_template")
     if requested is not None:
         if not isinstance(requested, str):

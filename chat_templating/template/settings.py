@@ -33,6 +33,9 @@ class Settings:
         self.is_prompt = bool(options.add_generation_prompt or self.prefill)
         self.text_type = OpenPromptText if self.is_prompt else PromptText
         self.adds_to_replies = options.keep_history or options.write_reasoning or options.write_stop
+        self.is_marked = template.program.constants.has_generation_blocks
+        # For chats without calls and with them. It changes how a mask is found, and never the mask.
+        self.missed_by_identity = [0, 0]
         exposures = {name: guard.exposure_of(value) for name, value in variables.items() if self._is_text(name, value)}
         # The variables that may bring a control token into the prompt.
         self.exposed = [name for name, exposure in exposures.items() if exposure]

@@ -19,11 +19,14 @@ from tests.template.test_fitting import ALTERNATING, NINE_CHARACTERS, ONE_THING_
 WORD = re.compile(r"w\d+x")
 SMALL = [OBJECT_ARGUMENTS, ALTERNATING, ONE_THING_A_TURN, NINE_CHARACTERS, QUOTED_RESULTS]
 REAL = [pytest.param(name, marks=needs_corpus) for name in corpus_templates()]
+MARKED = [pytest.param(name, marks=needs_corpus) for name in corpus_templates("templates_marked")]
 
 
 @functools.cache
 def template_of(name):
-    return ChatTemplate(SMALL[name] if isinstance(name, int) else corpus_template(name))
+    if isinstance(name, int):
+        return ChatTemplate(SMALL[name])
+    return ChatTemplate(corpus_template(name, "templates_marked" if name.endswith("_training") else "templates"))
 
 
 @st.composite
@@ -96,6 +99,31 @@ def test_the_fast_lane_equals_the_general_way(name, drawn, is_usual):
             return type(error), str(error).partition("It fails from")[0].strip()
 
     assert outcome(messages) == outcome(renderer.read(messages))
+
+
+@pytest.mark.parametrize("name", [*range(len(SMALL)), *REAL, *MARKED])
+@settings(max_examples=20)
+@given(blocks(), st.sampled_from(["assistant", "last"]), st.sampled_from(["%s", " %s\n", "<b>%s", ""]), st.booleans())
+def test_the_mask_lane_equals_a_traced_run(name, drawn, train_on, spelling, reasons):
+    messages = [user("Hello")]
+    for block in drawn:
+        opener = block[0] if len(block) > 1 else assistant(spelling.replace("%s", block[0]["content"]))
+        thought = {"reasoning_content": f"Thinking at {len(messages)}."} if reasons else {}
+        messages += [opener | thought, *(block[1:] or [user(f"Go on from {len(messages)}.")])]
+    renderer = template_of(name).renderer(now=NOW, **TOKENS)
+
+    def outcome(find):
+        try:
+            return find()
+        except ChatTemplateError as error:
+            return type(error)
+
+    def by_tracing():
+        rendering = renderer.trace(chat)
+        return rendering.text, renderer.learned(rendering, train_on)
+
+    for chat in (messages, messages[:-1]):
+        assert outcome(lambda chat=chat: renderer.text_and_learned(chat, train_on)) == outcome(by_tracing)
 
 
 @pytest.mark.parametrize("name", REAL)

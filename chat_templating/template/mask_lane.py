@@ -1,0 +1,96 @@
+"""Spans for a mask from a plain run, which costs half as much as a traced one.
+
+Most templates write each text whole, as a piece of its own or trimmed, and a call's arguments as one piece of JSON.
+Such pieces can be found by identity. The masks equal those of a traced run; for any other run, the result is None.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from chat_templating.engine import Run
+from chat_templating.template.fitting import FittedChat
+from chat_templating.template.spans import Origin, Range, Rendering, Span
+
+_NAME, _ARGUMENTS = (0, "function", "name"), (0, "function", "arguments")
+_MAX_DEPTH = 8
+
+
+def generated_ranges(run: Run) -> list[Range]:
+    """What each `{% generation %}` block wrote."""
+    ranges: dict[int, Range] = {}
+    position = 0
+    for length, _, _, _, block in run.stretches():
+        if block:
+            ranges[block] = (ranges.get(block, (position,))[0], position + length)
+        position += length
+    return list(ranges.values())
+
+
+def locate(run: Run, chat: FittedChat) -> Rendering | None:
+    """A rendering with one span for each text, reasoning, call's name and call's arguments."""
+    origins = _origins(chat)
+    if origins is None:
+        return None
+    finder = _Finder(origins, run)
+    finder.search(run.out, 0, 0)
+    if len(finder.spans) != len(origins) or len({span.origin for span in finder.spans}) != len(origins):
+        return None
+    return Rendering(run.text, finder.spans, None, chat)
+
+
+def _origins(chat: FittedChat) -> dict[int, Origin] | None:
+    """By the `id` of the value. None where one object stands in two places, or a message has no simple text."""
+    origins, count = {}, 0
+    for turn, message in enumerate(chat.messages):
+        content = message.get("content")
+        if len(message) > 2:
+            if reasoning := message.get("reasoning_content"):
+                origins[id(reasoning)] = Origin(chat, turn, "reasoning", (), reasoning)
+                count += 1
+            for call in message.get("tool_calls") or ():
+                name, arguments = call["function"]["name"], call["function"]["arguments"]
+                origins[id(name)] = Origin(chat, turn, "tool_calls", _NAME, name)
+                origins[id(arguments)] = Origin(chat, turn, "tool_calls", _ARGUMENTS, "")
+                count += 2
+            if not content and "tool_calls" in message:
+                continue
+        if not isinstance(content, str):
+            return None
+        origins[id(content)] = Origin(chat, turn, "content", (), content)
+        count += 1
+    return origins if len(origins) == count else None
+
+
+class _Finder:
+    def __init__(self, origins: dict[int, Origin], run: Run) -> None:
+        self._origins = origins
+        self._sources = {id(made): sources for made, sources in run.derivations}
+        self.spans: list[Span] = []
+
+    def search(self, pieces: Sequence[str], position: int, depth: int) -> None:
+        """`pieces` stand one after another in the text, from `position` on."""
+        origins, sources_of, spans = self._origins, self._sources, self.spans
+        for piece in pieces:
+            end = position + len(piece)
+            if (origin := origins.get(id(piece))) is not None:
+                spans.append(tuple.__new__(Span, (position, end, origin, 0, end - position)))
+            elif sources_of and (sources := sources_of.get(id(piece))) and depth < _MAX_DEPTH:
+                self._search_within(piece, sources, position, depth)
+            position = end
+
+    def _search_within(self, made: str, sources: Sequence[Any], position: int, depth: int) -> None:
+        if len(sources) > 1:
+            if all(isinstance(source, str) for source in sources) and "".join(sources) == made:
+                self.search(sources, position, depth + 1)
+            return
+        source = sources[0]
+        while id(source) not in self._origins and len(earlier := self._sources.get(id(source), ())) == 1:
+            source, depth = earlier[0], depth + 1
+            if depth > _MAX_DEPTH:
+                return
+        if (origin := self._origins.get(id(source))) is None:
+            return
+        is_trimmed = isinstance(source, str) and len(made) <= len(source) and made in source
+        is_json = type(source) is dict and made[:1] == "{" and made[-1:] == "}"
+        if is_trimmed or is_json:
+            self.spans.append(Span(position, position + len(made), origin, 0, len(origin.text)))
