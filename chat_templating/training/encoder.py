@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 from chat_templating.encoding import codec_for, options_for
 from chat_templating.errors import ChatTemplateError
 from chat_templating.template.masks import check_train_on
-from chat_templating.template.profile.probes import TOOL
+from chat_templating.template.profile.probes import ANSWER, QUESTION, SYSTEM, TOOL
+from chat_templating.template.renderer import Renderer
 from chat_templating.training.labelling import Labeller
 from chat_templating.training.lengths import LengthLimit
 from chat_templating.training.readers.arrow_rows import is_arrow, rows_of
@@ -15,10 +16,12 @@ from chat_templating.training.readers.columns import RowMapping
 from chat_templating.training.readers.examples import read_example
 from chat_templating.training.readers.row import notes_beside, value_at
 from chat_templating.training.table import COLUMNS, PAIR_WIDTH, SINGLE_WIDTH, Outcome, Table
-from chat_templating.training.usual_rows import as_plain_chat, is_plain_chat
+from chat_templating.training.usual_rows import as_plain_chat, plain_chat_in, usual_columns
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
+
+_TOOL_KEYS = ("tools", "functions")
 
 
 class RowEncoder:
@@ -63,9 +66,11 @@ class RowEncoder:
         renderer = codec_for(self.tok).renderer(options, self.labeller.variables)
         # Rows with tools may get another of the tokenizer's templates.
         names = renderer.profile.names | codec_for(self.tok, None, [TOOL]).template.profile.names
+        # Most templates mention `tools`, but few look for them on a message.
+        names -= {key for key in names.intersection(_TOOL_KEYS) if not _writes_key_of_system(renderer, key)}
         # In a fixed order, since `datasets` finds its cache by a hash of this object.
         self._keeps = dict.fromkeys(sorted(names))
-        self._has_usual_names = not (columns or roles) and self.mapping.role_of("messages") == "messages"
+        self._usual_columns = () if columns or roles else usual_columns(self.mapping, names)
 
     def __call__(self, batch: Any) -> dict[str, list[Any]]:
         table, from_arrow = Table(), is_arrow(batch)
@@ -100,11 +105,16 @@ class RowEncoder:
         return outcome
 
     def _add_as_it_is(self, row: Any, outcome: Outcome) -> bool:
-        """The quick lane, for a row of plain `messages` whose other columns, if any, are only notes."""
-        if type(row) is not dict or not self._has_usual_names or not is_plain_chat(row.get("messages")):
+        """The quick lane, for a chat of plain text whose row's other columns, if any, are only notes."""
+        if type(row) is not dict:
             return False
-        notes = () if len(row) == 1 else notes_beside("messages", row, self.mapping)
-        if notes is None or (usual := self.labeller.usual_row(row["messages"], outcome)) is None:
+        for column in self._usual_columns:
+            if chat := plain_chat_in(row, column):
+                break
+        else:
+            return False
+        notes = () if len(row) == 1 else notes_beside(column, row, self.mapping)
+        if notes is None or (usual := self.labeller.usual_row(chat, outcome)) is None:
             return False
         outcome.rows, outcome.passed_over = [usual], notes
         return True
@@ -112,3 +122,13 @@ class RowEncoder:
     def _has_pair_columns(self, batch: Any) -> bool:
         names = () if isinstance(batch, list) else getattr(batch, "column_names", batch)
         return any(self.mapping.role_of(name) == "rejected" for name in names)
+
+
+def _writes_key_of_system(renderer: Renderer, key: str) -> bool:
+    marker = "a_tool_on_the_message"
+    turns = [{"role": "user", "content": QUESTION}, {"role": "assistant", "content": ANSWER}]
+    system = {"role": "system", "content": SYSTEM, key: f'[{{"name": "{marker}"}}]'}
+    try:
+        return marker in renderer.trace([system, *turns]).text
+    except ChatTemplateError:
+        return False

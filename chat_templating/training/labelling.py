@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from chat_templating.encoding import ChatCodec, codec_for
 from chat_templating.encoding.alignment import encode_with_ranges
 from chat_templating.encoding.batching import Row
-from chat_templating.errors import ChatTemplateError
+from chat_templating.errors import ChatTemplateError, DroppedInputError, RefusedError
 from chat_templating.messages import Json, Message
 from chat_templating.template import RenderOptions
 from chat_templating.template.fitting import Rearrangement
@@ -120,7 +120,12 @@ class Labeller:
     ) -> list[Row]:
         """`extras` are the variables, the tools and the documents."""
         renderer = codec.renderer(self.options, *extras)
-        whole = renderer.trace(messages)
+        try:
+            whole = renderer.trace(messages)
+        except (DroppedInputError, RefusedError) as error:
+            if advice := learnable.advice_on_stray_result(messages):
+                raise type(error)(f"{error}{advice}") from error
+            raise
         _note(renderer, whole, outcome)
         context_moves = len(messages) > 2 and moves_context(renderer, messages[0].role == "system", any(extras[1:]))
         may_be_rewritten = context_moves or any(message.calls and message.content for message in messages)

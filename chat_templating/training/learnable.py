@@ -1,6 +1,7 @@
 """What a chat may hold in a request, but not in training data for a tokenizer."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 from chat_templating.errors import ChatTemplateError, DroppedInputError
 from chat_templating.messages import MEDIA, Message, Part
@@ -14,17 +15,35 @@ _MEDIA_WAYS_OUT = (
 
 
 def check_turns(messages: list[Message], profile: Profile) -> None:
-    for message in messages:
+    for at, message in enumerate(messages):
         if message.role == "assistant":
-            if message.content is None and not message.calls:
+            # A template may read the reply from a key of its own.
+            if message.content is None and not message.calls and profile.names.isdisjoint(message.labels or ()):
                 raise ChatTemplateError(
                     f"{message.path} is a reply whose content is null, which would teach the model to say nothing."
                 )
         elif message.role != "user" and not profile.knows_role(message.role):
             raise ChatTemplateError(
                 f"{message.path} has the speaker {message.role!r}, which the template does not know. "
-                f"Say who that is, as in `--role {message.role}=user`."
+                f"Say who that is, as in `--role {message.role}={_likely_speaker(messages[:at])}`."
             )
+
+
+def _likely_speaker(before: list[Message]) -> str:
+    if before and before[-1].calls:
+        return "tool"
+    return "assistant" if before and before[-1].role in ("user", "tool") else "user"
+
+
+def advice_on_stray_result(messages: list[Message]) -> str:
+    """Empty unless a result follows no call. Some templates have no way to write one."""
+    for before, message in pairwise(messages):
+        if message.role == "tool" and before.role != "tool" and not before.calls:
+            return (
+                f"\n{message.path} is a result that follows no call. Where the data writes its calls as plain text, "
+                f"make the results the user's turns with `--role {message.role_as_given or 'tool'}=user`."
+            )
+    return ""
 
 
 def media_error(what: str) -> DroppedInputError:

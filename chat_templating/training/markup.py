@@ -1,6 +1,7 @@
 """Reasoning, calls and results that a data set writes as tagged text, read into the fields of their messages."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,10 +15,15 @@ from chat_templating.training.readers.cells import Cell
 THINK = ("<think>", "</think>")
 _CALL = ("<tool_call>", "</tool_call>")
 _RESULT = ("<tool_response>", "</tool_response>")
+# Glaive's call, which has no closing tag, and whose arguments are JSON within single quotes.
+_OPEN_CALL = re.compile(r"<functioncall>\s*(\{.*\})\s*(?:<\|endoftext\|>\s*)?\Z", re.DOTALL)
+_QUOTED_ARGUMENTS = re.compile(r"""("arguments":\s*)'(.*)'(\s*\})\Z""", re.DOTALL)
+# A format that the data's own system text asks for, so it stays text.
+_OWN_THINK = "<|begin_of_thought|>"
 
 
 def may_hold_markup(text: str) -> bool:
-    return "<" in text and ("think>" in text or "<tool_" in text)
+    return "<" in text and ("think>" in text or "<tool_" in text or "<functioncall>" in text or _OWN_THINK in text)
 
 
 @dataclass(slots=True)
@@ -55,6 +61,8 @@ class MarkupReader:
         if message.reasoning and (own := message.reasoning.strip()).startswith(opening):
             message = replace(message, reasoning=own.removeprefix(opening).removesuffix(closing).strip())
         text = _edge_text(message, 0)
+        if text.lstrip().startswith(_OWN_THINK):
+            self._has_format(False)
         inside, opens = inline_reasoning(text, opening, closing), text.lstrip().startswith(opening)
         # Beside reasoning in a field of its own, a lone closing tag is only a stray.
         is_block = opens or (inside and not message.reasoning)
@@ -71,7 +79,7 @@ class MarkupReader:
         return _with_edge_text(message, 0, text.partition(closing)[2].lstrip())
 
     def _with_calls(self, message: Message, is_answered: bool) -> Message:
-        text = _edge_text(message, -1)
+        text = _with_closed_call(_edge_text(message, -1))
         # Reasoning that stays in the text may well quote a call.
         start = text.find(THINK[1]) + 1 if self.profile.reasoning is None else 0
         prose, blocks = _split(text[start:], *_CALL)
@@ -87,7 +95,8 @@ class MarkupReader:
         return replace(_with_edge_text(message, -1, rest), calls=calls)
 
     def _calls_in(self, block: str, path: str) -> list[Call]:
-        given = Cell(path, block).perhaps_structured()
+        # Some data was escaped twice, and has a backslash and an n for the line ends around a call.
+        given = Cell(path, block.strip().removeprefix("\\n").removesuffix("\\n")).perhaps_structured()
         if isinstance(given, str):
             given = self.parse_reply(block.join(_CALL)).get("tool_calls")
         try:
@@ -114,6 +123,15 @@ class MarkupReader:
         yield from (replace(result, content=block.strip()) for block in blocks)
         if prose[-1].strip():
             yield replace(message, content=prose[-1].lstrip())
+
+
+def _with_closed_call(text: str) -> str:
+    before, tag, rest = text.rpartition("<functioncall>")
+    if not (call := _OPEN_CALL.match(tag + rest)):
+        return text
+    return before + _QUOTED_ARGUMENTS.sub(lambda quoted: "".join(quoted.groups()).replace("\\'", "'"), call[1]).join(
+        _CALL
+    )
 
 
 def unlisted_tools(tools: list[Json], messages: list[Message]) -> list[Json]:

@@ -5,7 +5,29 @@ from typing import Any
 
 from chat_templating.messages import STANDARD_ROLES, Json
 from chat_templating.training.markup import may_hold_markup
+from chat_templating.training.readers.columns import RowMapping
 from chat_templating.training.readers.examples import Example
+
+_SHAREGPT_ROLES = {"system": "system", "human": "user", "gpt": "assistant"}
+
+
+def usual_columns(mapping: RowMapping, keeps: Collection[str]) -> tuple[str, ...]:
+    """The columns that `plain_chat_in` may look at. The template tells the roles in `keeps` apart."""
+    knows_sharegpt = "human" in keeps or "gpt" in keeps
+    columns = ("messages",) if knows_sharegpt else ("messages", "conversations")
+    return tuple(column for column in columns if mapping.role_of(column) == "messages")
+
+
+def plain_chat_in(row: Json, column: str) -> list[Json] | None:
+    messages = row.get(column)
+    if column == "conversations" and type(messages) is list:
+        messages = [
+            {"role": _SHAREGPT_ROLES.get(turn["from"]), "content": turn.get("value")}
+            if type(turn) is dict and len(turn) == 2 and type(turn.get("from")) is str
+            else turn
+            for turn in messages
+        ]
+    return messages if is_plain_chat(messages) else None
 
 
 def is_plain_chat(messages: Any) -> bool:

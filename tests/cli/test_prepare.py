@@ -106,7 +106,11 @@ def test_an_interrupted_run_keeps_the_old_output_and_leaves_no_worker(tmp_path, 
     os.mkfifo(pipe := tmp_path / "in.jsonl")
     command = [sys.executable, "-m", "chat_templating", "prepare", SMOL, pipe, "-o", out, "--workers", "2"]
     rows = [{"prompt": f"{number} " * 1000, "completion": "A"} for number in range(1000)]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as run, pipe.open("w") as feed:
+    # A shell's background job ignores SIGINT, and its children would inherit that.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    run = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+    signal.signal(signal.SIGINT, inherited)
+    with run, pipe.open("w") as feed:
         # The run cannot end while the pipe is open, and is under way once it has workers.
         while not (workers := psutil.Process(run.pid).children()):
             feed.writelines(json.dumps(row) + "\n" for row in rows)

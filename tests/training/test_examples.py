@@ -129,7 +129,7 @@ def test_arguments(fields, arguments):
         ({"prompt": "Q", "completion": None}, r"`completion` \(empty\)"),
         ({"prompt": CHAT}, "has `prompt`. Expected"),
         ({"prompt": " ", "completion": "A"}, r"`prompt` \(empty\)"),
-        ({"prompt": "Q", "output": ["A", "B"]}, "--column output.0=ROLE"),
+        ({"prompt": "Q", "output": ["A", "B"]}, "2 replies.*--column output.0=response"),
         ({"prompt": "Q", "output": {"a": 1}}, "`output` must be text"),
         ({"messages": []}, r"`messages` \(empty\)"),
         ({"messages": "[{"}, "`messages` is text, but not valid JSON"),

@@ -23,7 +23,8 @@ TARGETS = ["qwen3", "qwen3_6", "llama3_1", "gemma4", "glm4moe", "gptoss"]
 NO_CHATS = ("mt_bench", "reasoning_r1")
 FILES = [path for path in sorted((CORPUS / "chats").glob("*")) if not path.name.startswith(NO_CHATS)]
 # Media, reasoning on a model that has none, and a result that follows no call.
-FAIR_REFUSALS = ("token ids alone cannot hold", "no format for reasoning", "conversations[2]")
+FAIR_REFUSALS = ("token ids alone cannot hold", "no format for reasoning", "follows no call")
+TYPES = {"string": str, "integer": int, "number": (int, float), "boolean": bool, "array": list, "object": dict}
 
 
 @functools.cache
@@ -51,9 +52,14 @@ def decoded(value):
         return value
 
 
-def arguments_of(given):
-    """Formats without quotes cannot tell 2 from "2" where a call goes against its tool's schema."""
-    return {name: decoded(value) for name, value in decoded(given).items()}
+def arguments_of(name, given, tools):
+    """Formats without quotes cannot tell 2 from "2" where the schema lacks an argument, or gives another type."""
+    schemas = [function_of(tool).get("parameters", {}) for tool in tools or () if function_of(tool)["name"] == name]
+    properties = schemas[0].get("properties", {}) if schemas else {}
+    return {
+        key: value if isinstance(value, TYPES.get(str(properties.get(key, {}).get("type")), ())) else decoded(value)
+        for key, value in decoded(given).items()
+    }
 
 
 def with_every_called_tool(tools, messages):
@@ -68,7 +74,7 @@ def text_of(message):
     return content if isinstance(content, str) else "".join(part.text for part in content)
 
 
-def check(messages, replies, text_was_split):
+def check(messages, replies, text_was_split, tools):
     wanted = [message for message in messages if message.role == "assistant" and message.weight]
     answers = [(reply.get("reasoning_content", ""), reply["content"]) for reply in replies if "tool_calls" not in reply]
     expected = [(message.reasoning or "", text_of(message)) for message in wanted if not message.calls]
@@ -78,8 +84,10 @@ def check(messages, replies, text_was_split):
     expected = [f"{m.reasoning or ''} {'' if text_was_split else text_of(m)}" for m in wanted if m.calls]
     assert words(" ".join(beside)) == words(" ".join(expected))
     calls = [call["function"] for reply in replies for call in reply.get("tool_calls", ())]
-    expected = [(call.name, arguments_of(call.arguments)) for message in wanted for call in message.calls]
-    assert [(call["name"], arguments_of(call["arguments"])) for call in calls] == expected
+    expected = [
+        (call.name, arguments_of(call.name, call.arguments, tools)) for message in wanted for call in message.calls
+    ]
+    assert [(call["name"], arguments_of(call["name"], call["arguments"], tools)) for call in calls] == expected
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
@@ -96,7 +104,7 @@ def test_what_is_learned_parses_back_to_the_source(name, path):
                     sequences = [sequences[side] for sequences in outcome.rows]
                     tools = with_every_called_tool(example.tools, messages)
                     replies = [reply for each in sequences for reply in parsed(tok, each, tools)]
-                    check(messages, replies, "text_split" in outcome.rearranged)
+                    check(messages, replies, "text_split" in outcome.rearranged, tools)
         except ChatTemplateError as error:
             if not any(cause in str(error) for cause in FAIR_REFUSALS):
                 failures.append(f"line {line}: {error}")

@@ -4,6 +4,7 @@ import io
 import json
 from unittest import mock
 
+import datasets
 import pytest
 from datasets import Dataset, DatasetDict
 from hypothesis import given
@@ -183,6 +184,7 @@ def test_data_sets_in_memory_on_disk_and_as_parquet(tmp_path):
         read(DatasetDict(train=dataset))
 
 
+@pytest.mark.skipif(not hasattr(datasets, "Json"), reason="this version of datasets stores no values as JSON")
 def test_values_that_datasets_stored_as_json_are_decoded(tmp_path):
     rows = [{"messages": [user("Q"), assistant([{"type": "text", "text": "A"}])]}]
     Dataset.from_list(rows, on_mixed_types="use_json").to_parquet(tmp_path / "rows.parquet")

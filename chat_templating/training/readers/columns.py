@@ -28,7 +28,7 @@ _NAMES = {
     "chat_template_kwargs": ("chat_template_kwargs",),
     "label": ("label",),
     "weight": ("weight", "loss_weight", "train", "kto_tag"),
-    "transcript": ("transcript", "text"),
+    "transcript": ("transcript", "text", "chat"),
     "media": (*MEDIA, *(f"{medium}s" for medium in MEDIA)),
 }
 _ROLES = {name: role for role, names in _NAMES.items() for name in names}
@@ -37,17 +37,6 @@ MESSAGE_KEYS = ("role", "content")
 _TARGETS = (*(role for role in _NAMES if role not in ("input", "choices")), *MESSAGE_KEYS)
 # Logs and batch files keep the whole request under one of these names, or under `input`.
 REQUESTS = ("request", "body", "params", "model_input")
-# A name that ends in one of these words, such as `teacher_answer`, seems to have a role. It is never used on a guess.
-_LAST_WORDS = {
-    **dict.fromkeys(("response", "answer", "reply", "completion", "output", "solution"), "response"),
-    **dict.fromkeys(("responses", "replies", "completions", "outputs", "generation", "generations"), "response"),
-    **dict.fromkeys(("reasoning", "thinking", "thought", "cot", "rationale"), "reasoning"),
-    **dict.fromkeys(("instruction", "instructions"), "system"),
-    **dict.fromkeys(("choices", "options", "passage"), "context"),
-    "rejected": "rejected",
-}
-# These may follow that word, as in `reasoning_trace`.
-_FILLER_WORDS = ("text", "content", "trace", "traces", "steps", "process", "trajectory", "trajectories")
 
 EXPECTED = (
     "Expected a list of messages, or an object with `messages`, `conversations`, `instruction` and `output`, "
@@ -62,12 +51,6 @@ def field_name(column: Any) -> str:
     if name[:1].islower():
         name = "".join(f"_{letter}" if letter.isupper() else letter for letter in name)
     return name.lower().replace(" ", "_").replace("-", "_").replace("__", "_")
-
-
-@functools.lru_cache(maxsize=1024)
-def suggested_role(column: str) -> str | None:
-    words = field_name(column).replace(".", "_").split("_")
-    return _LAST_WORDS.get(words[-2] if len(words) > 1 and words[-1] in _FILLER_WORDS else words[-1])
 
 
 class RowMapping:
@@ -95,6 +78,9 @@ class RowMapping:
         if name in self._dropped:
             return "dropped"
         return self._given.get(name) or _ROLES.get(name)
+
+    def is_mapped(self, column: str) -> bool:
+        return field_name(column) in self._given
 
     def is_kept(self, column: str) -> bool:
         return field_name(column) in self._kept

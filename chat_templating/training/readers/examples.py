@@ -5,12 +5,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from chat_templating.errors import ChatTemplateError
-from chat_templating.messages import BODY_KEYS, ChatRequest, Json, Message, open_request, read_tools
-from chat_templating.messages.pieces import weight_of
-from chat_templating.training.readers.cells import Cell, describe
+from chat_templating.messages import BODY_KEYS, ChatRequest, Json, Message, Tool, open_request, read_tools
+from chat_templating.template.profile.switches import THINKING_SWITCH
+from chat_templating.training.readers.cells import Cell, describe, is_blank
 from chat_templating.training.readers.columns import EXPECTED, NO_MAPPING, RowMapping
+from chat_templating.training.readers.message_keys import KeyReader
 from chat_templating.training.readers.row import Row
 from chat_templating.training.readers.shapes import ChatReader
+from chat_templating.training.readers.weights import weight_in
 from chat_templating.training.readers.xlam import with_json_schema
 
 
@@ -29,7 +31,7 @@ class Example:
     media: Json = field(default_factory=dict)
     """The values of columns such as `images`, by the column's name."""
     passed_over: tuple[str, ...] = ()
-    """The filled columns that play no part."""
+    """The filled columns that play no part, and such keys within a column."""
 
 
 def read_example(
@@ -53,7 +55,7 @@ def read_example(
     if _is_unwanted(row):
         return None
     example = example_of(row, mapping, keeps=keeps, learn_prompt=learn_prompt, from_arrow=from_arrow)
-    example.passed_over = tuple(row.passed_over([example.messages, example.rejected or []]))
+    example.passed_over += tuple(row.passed_over([example.messages, example.rejected or []]))
     return example
 
 
@@ -76,14 +78,10 @@ def example_of(
     """Take from `row` what makes up the example. What remains in it is not looked at."""
     request = _settings(row)
     tools = read_tools(request.tools, request.tools_path) if request.tools else []
-    for cell in row.take_all("tools"):
-        listed = read_tools(list(map(with_json_schema, _decoded(cell, list))), cell.name)
-        tools += [tool for tool in listed if tool not in tools]
-    example = Example([], tools=[tool.schema for tool in tools] or None, variables=request.variables)
+    _add_tools(tools, row.take_all("tools"))
+    example = Example([], variables=request.variables)
     if documents := row.take("documents"):
         example.documents = _decoded(documents, list) or None
-    if variables := row.take("chat_template_kwargs"):
-        example.variables |= {str(name): item for name, item in _decoded(variables, dict).items() if item is not None}
     example.media = {cell.name: cell.value for cell in row.take_all("media") if cell.value != "[]"}
 
     reader = ChatReader(row, mapping, tools, keeps, learn_prompt, from_arrow)
@@ -91,19 +89,47 @@ def example_of(
     systems = [row.take("system"), None if request.system is None else Cell(request.system_path, request.system)]
     for system in filter(None, systems):
         chats = [reader.with_system(chat, system) for chat in chats]
+    if any(message.labels for chat in chats for message in chat):
+        keys = KeyReader(mapping, keeps)
+        chats = [list(map(keys.read, chat)) for chat in chats]
+        _add_tools(tools, keys.tools)
+        example.passed_over = tuple(keys.passed_over)
+    if variables := row.take("chat_template_kwargs"):
+        for name, item in _decoded(variables, dict).items():
+            cell = Cell(f"{variables.name}.{name}", item)
+            if item is None or mapping.role_of(cell.name) == "dropped":
+                continue
+            example.variables[str(name)] = item
+            # A variable that was meant for another model's template may hold the system text or the tools.
+            if keeps and name not in keeps and name != THINKING_SWITCH and not is_blank(item):
+                if loss := row.loss_of(cell, chats):
+                    raise ChatTemplateError(loss)
+                example.passed_over += (cell.name,)
+    example.tools = [tool.schema for tool in tools] or None
     example.messages = numbered(chats[0])
     example.rejected = numbered(chats[1]) if len(chats) > 1 else None
     return example
+
+
+def _add_tools(tools: list[Tool], cells: list[Cell]) -> None:
+    for cell in cells:
+        listed = read_tools(list(map(with_json_schema, _decoded(cell, list))), cell.name)
+        tools += [tool for tool in listed if tool not in tools]
 
 
 def _settings(row: Row) -> ChatRequest:
     """The columns that only a request body has, such as Bedrock's `toolConfig`."""
     body: Json = {}
     for cell in row.others():
-        if (key := cell.name.rpartition(".")[2]) in BODY_KEYS:
+        if (key := cell.name.rpartition(".")[2]) in BODY_KEYS and not _is_only_a_note(key, cell):
             body[key] = cell.value
             row.take_cell(cell)
     return open_request(body | {"messages": []}) if body else ChatRequest([])
+
+
+def _is_only_a_note(key: str, cell: Cell) -> bool:
+    """As in `reasoning: "on"`, which no API reads."""
+    return key in ("reasoning", "thinking") and isinstance(cell.value, str)
 
 
 def _decoded(cell: Cell, kind: type) -> Any:
@@ -135,17 +161,4 @@ def _is_unwanted(row: Row) -> bool:
             return True
         if spelling == "true":
             row.take("label")
-    return any(_weight(cell) == 0 for cell in row.take_all("weight"))
-
-
-def _weight(cell: Cell) -> float:
-    try:
-        weight = weight_of({"weight": cell.value}, "")
-    except ChatTemplateError:
-        weight = None
-    if weight is None or weight not in (0, 1):
-        raise ChatTemplateError(
-            f"`{cell.name}` is {cell.value!r:.40}, but labels can only say whether a row is learned: 1 or 0, true or "
-            f"false. To learn every row alike, use `--drop-column {cell.name}`."
-        )
-    return weight
+    return any(weight_in(cell, cell.name) == 0 for cell in row.take_all("weight"))

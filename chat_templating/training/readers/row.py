@@ -1,20 +1,25 @@
 """One row's cells by their role, and the rule that none which has a role goes unused."""
 
-import re
-from collections.abc import Iterator, Mapping
+import shlex
+from collections.abc import Mapping
 from typing import Any
 
 from chat_templating.errors import ChatTemplateError
-from chat_templating.messages import BODY_KEYS, Message, is_message, to_dict
-from chat_templating.training.readers.cells import Cell, is_blank, is_chat, texts_in
-from chat_templating.training.readers.columns import EXPECTED, REQUESTS, RowMapping, field_name, suggested_role
-from chat_templating.training.readers.logs import logged_reply
+from chat_templating.messages import MEDIA, Message, to_dict
+from chat_templating.training.readers.cells import Cell, is_blank, is_chat, is_tools, texts_in
+from chat_templating.training.readers.columns import EXPECTED, REQUESTS, RowMapping, field_name
+from chat_templating.training.readers.guesses import (
+    is_note,
+    is_setting,
+    likely_role,
+    option_label,
+    seeming_role,
+    tools_within,
+)
 
-# In a `reasoning` column these say how the model was run.
-_SETTINGS = frozenset({"on", "off", "true", "false", "yes", "no", "none", "minimal", "low", "medium", "high"})
-_NUMBER = re.compile(r"\s*[-+]?\d[\d.,]*\s*")
 # With these names a column may as well hold something else.
 _OPTIONAL_ROLES = ("label", "transcript")
+_DOUBTFUL_ROLES = frozenset({"reasoning", "choices", "transcript"})
 _OF_THE_REPLY = ("response", "reasoning", "tool_calls", "chosen", "rejected")
 
 
@@ -25,38 +30,58 @@ class Row:
         self._values, self._mapping = values, mapping
         self._by_role: dict[str | None, list[Cell]] = {}
         self._taken: dict[str, str] = {}
-        # Of a column that the caller reaches into, only those items count.
-        entered = self._add_paths() if mapping.paths else ()
+        self._not_reached: list[str] = []
+        entered = self._add_paths() if mapping.paths else {}
         for name, value in values.items():
-            if not entered or field_name(name) not in entered:
-                self._add(str(name), value, mapping.role_of(name))
+            role = mapping.role_of(name)
+            if entered and field_name(name) in entered:
+                self._add_the_rest(Cell(str(name), value), role, entered[field_name(name)])
+            else:
+                self._add(str(name), value, role)
 
-    def _add_paths(self) -> set[str]:
-        entered = set()
+    def _add_paths(self) -> dict[str, set[str]]:
+        """Gives each column that the caller reaches into, with the items that are reached."""
+        entered: dict[str, set[str]] = {}
         for path, role in self._mapping.paths.items():
             if path not in self._values and (value := value_at(self._values, path)) is not None:
                 self._add(path, value, role)
-                entered.add(field_name(path.partition(".")[0]))
+                column, item, *_ = map(field_name, path.split("."))
+                entered.setdefault(column, set()).add(item)
         return entered
+
+    def _add_the_rest(self, cell: Cell, role: str | None, reached: set[str]) -> None:
+        """The caller has looked into this column, so its other items need no more than a place in the summary."""
+        value = cell.perhaps_structured()
+        items = value.items() if isinstance(value, Mapping) else enumerate(value)
+        rest = {key: item for key, item in items if field_name(key) not in reached}
+        if role == "chat_template_kwargs":
+            self._add(cell.name, rest, role)
+        elif role != "dropped":
+            filled = (key for key, item in rest.items() if item is not None and not is_blank(item))
+            self._not_reached += (f"{cell.name}.{key}" for key in filled)
 
     def _add(self, name: str, value: Any, role: str | None) -> None:
         # Arrow fills in null for every column that only other rows have, and pandas NaN.
         if value is None or role == "dropped" or (type(value) is float and value != value):
             return
-        if (role == "input" or field_name(name) in REQUESTS) and self._is_request(value):
-            for key, item in value.items():
+        if (role == "input" or field_name(name) in REQUESTS) and (request := self._as_request(Cell(name, value))):
+            for key, item in request.items():
                 path, mapping = f"{name}.{key}", self._mapping
                 self._add(path, item, mapping.role_of(path) or mapping.role_of(key))
             return
         if role != "media" and hasattr(value, "tolist"):
             value = value.tolist()
-        if (role == "reasoning" and _is_setting(value)) or (role == "choices" and _are_sampling_options(value)):
+        cell = Cell(name, value)
+        if role in _DOUBTFUL_ROLES and _holds_something_else(cell, role):
             role = None
-        self._by_role.setdefault(role, []).append(Cell(name, value))
+        self._by_role.setdefault(role, []).append(cell)
 
-    def _is_request(self, value: Any) -> bool:
-        keys = value if type(value) is not str and isinstance(value, Mapping) else ()
-        return any(self._mapping.role_of(key) in ("messages", "input") for key in keys)
+    def _as_request(self, cell: Cell) -> Mapping[Any, Any] | None:
+        # A text under `input` is a prompt, even if it is JSON.
+        value = cell.perhaps_structured() if field_name(cell.name) in REQUESTS else cell.value
+        if type(value) is str or not isinstance(value, Mapping):
+            return None
+        return value if any(self._mapping.role_of(key) in ("messages", "input") for key in value) else None
 
     def peek(self, role: str) -> Cell | None:
         """The first filled cell with this role."""
@@ -80,7 +105,11 @@ class Row:
         return filled[0]
 
     def take_all(self, role: str) -> list[Cell]:
-        return [cell for cell in self._by_role.pop(role, ()) if not is_blank(cell.value)]
+        cells = self._by_role.pop(role, None)
+        filled = [cell for cell in cells if not is_blank(cell.value)] if cells else []
+        if filled and role in ("tools", "media"):
+            self._taken[role] = filled[0].name
+        return filled
 
     def others(self) -> list[Cell]:
         """The cells whose names have no role."""
@@ -96,38 +125,88 @@ class Row:
             f"`{name}`" + (" (empty)" if value is None or is_blank(value) else "")
             for name, value in self._values.items()
         ]
-        return ChatTemplateError(f"The row has {', '.join(names[:12]) or 'no fields'}. {EXPECTED}")
+        return ChatTemplateError(f"The row has {', '.join(names[:12]) or 'no fields'}. {EXPECTED}{self._advice()}")
 
-    def passed_over(self, chats: list[list[Message]]) -> Iterator[str]:
+    def _advice(self) -> str:
+        """The options that would give the row a shape, or else what it lacks."""
+        has_prompt, has_reply = self.peek("prompt") or self.peek("input"), self.peek("response") or self.peek("choices")
+        nulls = (name for name, value in self._values.items() if value is None)
+        if has_prompt and not has_reply and "response" in map(self._mapping.role_of, nulls):
+            return " Here the reply is null."
+        guesses: dict[str | None, str] = {}
+        for cell in (*self.others(), *self._by_role.get("context", ())):
+            if not is_blank(cell.value):
+                guesses.setdefault(likely_role(cell), cell.name)
+        wanted = [] if has_prompt else ["messages" if "messages" in guesses else "prompt"]
+        if not has_reply and (wanted != ["messages"] or "response" in guesses):
+            wanted.append("response")
+        if wanted and all(role in guesses for role in wanted):
+            options = [_column(guesses[role], role) for role in (*wanted, "reasoning") if role in guesses]
+            return f" Here that may be `{' '.join(options)}`."
+        if has_reply and not has_prompt:
+            return " Here a reply seems to lack its prompt. If another file has the prompts, join the two first."
+        return ""
+
+    def passed_over(self, chats: list[list[Message]]) -> list[str]:
         """The names of the cells that are left. Raises if one holds what should have become part of the `chats`."""
+        names, losses = self._not_reached, {}
         for role, cells in self._by_role.items():
             for cell in cells:
                 if is_blank(cell.value):
                     continue
-                meant = None if role in _OPTIONAL_ROLES else role or _seeming_role(cell)
-                if meant and not _only_repeats(cell, meant, chats):
-                    raise self._unused(cell, meant, is_guess=role is None)
-                if not self._mapping.is_kept(cell.name):
-                    yield cell.name
-
-    def _unused(self, cell: Cell, role: str, is_guess: bool) -> ChatTemplateError:
-        name, drop = cell.name, f"or pass it over with `--drop-column {cell.name}`"
-        if role == "choices":
-            return ChatTemplateError(
-                f"`{name}` would be lost. Add it to the prompt, one item a line, "
-                f"with `--column {name}=context`, {drop}."
+                if role not in _OPTIONAL_ROLES and (loss := self.loss_of(cell, chats, role)):
+                    losses[cell.name] = loss
+                elif not self._mapping.is_kept(cell.name):
+                    names.append(cell.name)
+        if len(losses) > 1:
+            first, *others = losses
+            also = ", ".join(f"`{name}`" for name in others)
+            raise ChatTemplateError(
+                f"{losses[first]} {also} would be lost too. To pass over all of them, use `{_drop(*losses)}`."
             )
-        if is_guess:
-            rival = f" and `--drop-column {self._taken[role]}`" if role in self._taken else ""
-            return ChatTemplateError(
-                f"`{name}` seems to hold the row's {role}, which would be lost. "
-                f"Use it with `--column {name}={role}`{rival}, {drop}."
+        if losses:
+            raise ChatTemplateError(*losses.values())
+        return names
+
+    def loss_of(self, cell: Cell, chats: list[list[Message]], role: str | None = None) -> str | None:
+        """What to tell the caller, if the cell has or seems to have a role, and holds what the `chats` lack."""
+        if role is None and is_note(*cell):
+            return None
+        drop = f"or pass it over with `{_drop(cell.name)}`"
+        meant = role or self._seeming_role(cell, chats)
+        if not meant and "tools" not in self._taken and (tools := tools_within(cell)):
+            cell, meant = tools, "tools"
+        if not meant or _only_repeats(cell, meant, chats):
+            return None
+        name = cell.name
+        if meant == "choices":
+            columns = [cell] if role else self._options()
+            options = " ".join(_column(column.name, "context") for column in columns)
+            return f"`{name}` would be lost. Add it to the prompt, one item a line, with `{options}`, {drop}."
+        is_too_late = meant == "response" and meant not in self._taken and chats[0][-1].role == "assistant"
+        if role is None and not is_too_late:
+            rival = f" {_drop(self._taken[meant])}" if meant in self._taken and meant != "tools" else ""
+            return (
+                f"`{name}` seems to hold the row's {meant}, which would be lost. "
+                f"Use it with `{_column(name, meant)}{rival}`, {drop}."
             )
         used = " and ".join(f"`{taken}`" for taken in self._taken.values())
-        return ChatTemplateError(
+        return (
             f"`{name}` has no place beside {used}, so it would be lost. "
-            f"Give it another role with `--column {name}=ROLE`, {drop}."
+            f"Give it another role with `{_column(name, 'ROLE')}`, {drop}."
         )
+
+    def _seeming_role(self, cell: Cell, chats: list[list[Message]]) -> str | None:
+        """Some names raise no suspicion where the row has what they suggest, as `image_url` beside `image`."""
+        role = seeming_role(cell)
+        if role == "media":
+            return None if role in self._taken or _has_media(chats) else role
+        if role == "tools" and role in self._taken:
+            return role if is_tools(cell.perhaps_structured()) else None
+        return None if role == "choices" and len(self._options()) < 2 else role
+
+    def _options(self) -> list[Cell]:
+        return [cell for cell in self.others() if option_label(cell.name)]
 
 
 def notes_beside(used: str, values: Mapping[Any, Any], mapping: RowMapping) -> tuple[str, ...] | None:
@@ -136,18 +215,11 @@ def notes_beside(used: str, values: Mapping[Any, Any], mapping: RowMapping) -> t
     for name, value in values.items():
         if name == used or value is None:
             continue
-        if mapping.role_of(name) is not None or not _is_note(name, value):
+        if mapping.role_of(name) is not None or not is_note(name, value):
             return None
         if value == value and not is_blank(value) and not mapping.is_kept(name):
             notes.append(name)
     return tuple(notes)
-
-
-def _is_note(name: Any, value: Any) -> bool:
-    """Such as an id, a score or the name of a source."""
-    if type(name) is not str or name in BODY_KEYS or suggested_role(name):
-        return False
-    return type(value) in (int, float, bool) or (type(value) is str and not value.lstrip().startswith(("[", "{")))
 
 
 def value_at(values: Any, path: str) -> Any:
@@ -166,41 +238,32 @@ def value_at(values: Any, path: str) -> Any:
     return value
 
 
-def _is_setting(value: Any) -> bool:
-    return isinstance(value, Mapping | bool) or (isinstance(value, str) and value.strip().lower() in _SETTINGS)
+def _holds_something_else(cell: Cell, role: str) -> bool:
+    if role == "reasoning":
+        return is_setting(cell.value)
+    if role == "transcript":
+        return is_chat(cell.perhaps_structured())
+    # A request to Ollama has its temperature and the like under `options`.
+    return isinstance(cell.value, Mapping) and not any(isinstance(item, str | Mapping) for item in cell.value.values())
 
 
-def _are_sampling_options(value: Any) -> bool:
-    """A request to Ollama has its temperature and the like under `options`."""
-    return isinstance(value, Mapping) and not any(isinstance(item, str | Mapping) for item in value.values())
+def _has_media(chats: list[list[Message]]) -> bool:
+    contents = (message.content for chat in chats for message in chat)
+    return any(part.kind in MEDIA for content in contents if isinstance(content, list) for part in content)
 
 
-def _seeming_role(cell: Cell) -> str | None:
-    """What a column of an unknown name seems to hold, by its value or by the last word of its name."""
-    if _is_note(*cell):
-        return None
-    value = cell.perhaps_structured()
-    if is_chat(value):
-        return "messages"
-    if is_message(value) or logged_reply(cell) or (cell.name == "content" and isinstance(value, list)):
-        return "response"
-    if isinstance(value, list) and value and _is_tool(value[0]):
-        return "tools"
-    items = value if isinstance(value, list) else [value]
-    # Scores and counts have such names too, as in `score_rejected`.
-    has_words = any(isinstance(item, str) and not _NUMBER.fullmatch(item) for item in items)
-    return suggested_role(cell.name) if has_words and not _is_setting(value) else None
+def _drop(*names: str) -> str:
+    return " ".join(f"--drop-column {shlex.quote(name)}" for name in names)
 
 
-def _is_tool(value: Any) -> bool:
-    function = value.get("function") or value if isinstance(value, Mapping) else None
-    if not isinstance(function, Mapping) or "name" not in function:
-        return False
-    return any(function.get(key) is not None for key in ("parameters", "input_schema", "inputSchema"))
+def _column(name: str, role: str) -> str:
+    return f"--column {shlex.quote(name)}={role}"
 
 
 def _only_repeats(cell: Cell, role: str, chats: list[list[Message]]) -> bool:
     """Whether the chats have every text of the cell, as where `prompt` repeats the first message."""
+    if role == "response" and any(message.content == cell.value for chat in chats for message in chat):
+        return True
     if role in _OF_THE_REPLY:
         chats = [chat[-1:] for chat in chats if chat and chat[-1].role == "assistant"]
     said = "\0".join(text for chat in chats for message in chat for text in texts_in(to_dict(message)))
@@ -213,6 +276,6 @@ def _two_for_one_role(first: str, second: str, role: str) -> ChatTemplateError:
     other_roles = {"prompt": "`system` or `context`", "response": "`reasoning` or `rejected`"}
     example = f", such as {other_roles[role]}" if role in other_roles else ""
     return ChatTemplateError(
-        f"Both `{first}` and `{second}` are filled, and each would be the row's {role}. "
-        f"Give one of them another role with `--column NAME=ROLE`{example}, or pass it over with `--drop-column NAME`."
+        f"Both `{first}` and `{second}` are filled, and each would be the row's {role}. Give one of them another role "
+        f"with `--column NAME=ROLE`{example}, or pass one over, as in `{_drop(second)}`."
     )
