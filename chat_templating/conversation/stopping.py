@@ -34,7 +34,7 @@ class Stops:
     def __init__(self, tokenizer: "PreTrainedTokenizerBase", renderer: ConversationRenderer) -> None:
         self._tokenizer, self._encoder = tokenizer, renderer.codec.encoder
         self._ids = stop_token_ids(tokenizer, renderer.codec)
-        tokens = set(map(self._encoder.token, self._ids))
+        tokens = {*map(self._encoder.token, self._ids), *renderer.codec.control_tokens}
         self._texts = [stop for stop in renderer.turn_format.stops if stop not in tokens]
         self._longest = max((len(text.encode()) for text in self._texts), default=0)
         # In some formats the token that ends an answer also stands between an answer and a call.
