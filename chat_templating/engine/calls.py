@@ -11,10 +11,10 @@ from jinja2.sandbox import SandboxedEscapeFormatter, SandboxedFormatter
 from markupsafe import Markup
 
 from chat_templating.engine import objects, traced
-from chat_templating.engine.carry import carry
 from chat_templating.engine.costs import check_bits, check_cost
 from chat_templating.engine.limits import ITEM_SIZE
 from chat_templating.engine.operators import apply, items_of, text
+from chat_templating.engine.origins import carry_origins
 from chat_templating.engine.run import Run
 from chat_templating.engine.sandbox import SANDBOX
 
@@ -61,7 +61,7 @@ def apply_test(run: Run, name: str, args: tuple[Any, ...], kwargs: dict[str, Any
     if name in ("odd", "even", "divisibleby") and isinstance(args[0], str):
         # They compute `value % n`, which formats a string.
         check_cost(run, "format", args[0], list(args[1:]))
-    return _bound(run, "test", SANDBOX.tests, name, False)(*args, **kwargs)
+    return _bound(run, "test", SANDBOX.tests, name, autoescape=False)(*args, **kwargs)
 
 
 def apply_filter(run: Run, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], autoescape: bool = False) -> Any:
@@ -95,7 +95,7 @@ def _finished(
     if not isinstance(result, str) or result is args[0]:
         return result
     if run.tracing and not traced.has_origins(result):
-        result = carry(result, function, args, kwargs)
+        result = carry_origins(result, function, args, kwargs)
     if name in RECASES:
         return recased(run, args[0], result)
     return run.derived(result, args[0]) if name in _KEEPS_ALL or name == "tojson" else result
@@ -196,7 +196,7 @@ def call(
 
 
 def _call_method(run: Run, subject: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    plain = isinstance(subject, str) and not isinstance(subject, Markup)
+    is_str = isinstance(subject, str) and not isinstance(subject, Markup)
     if name == "join" and len(args) == 1:
         args = (items_of(run, args[0]),)
     if name in ("format", "format_map"):
@@ -204,9 +204,9 @@ def _call_method(run: Run, subject: Any, name: str, args: tuple[Any, ...], kwarg
     else:
         check_cost(run, name, subject, [*args, *kwargs.values()])
         function = functools.partial(_invoke, name)
-    if plain and not kwargs and name == "join":
+    if is_str and not kwargs and name == "join":
         return _interleave(run, subject, *args)
-    if plain and not kwargs and name == "replace":
+    if is_str and not kwargs and name == "replace":
         return replace(run, subject, *args)
     return _finished(run, name, function(subject, *args, **kwargs), function, (subject, *args), kwargs)
 

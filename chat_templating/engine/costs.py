@@ -37,7 +37,9 @@ def _widest(arguments: list[Any]) -> int:
 def _width(argument: Any) -> int:
     if isinstance(argument, (list, tuple)):
         return _widest(list(argument))
-    return abs(argument) if isinstance(argument, int) else len(argument) if isinstance(argument, (str, bytes)) else 0
+    if isinstance(argument, (str, bytes)):
+        return len(argument)
+    return abs(argument) if isinstance(argument, int) else 0
 
 
 def _padded(run: Run, subject: Any, arguments: list[Any]) -> int:

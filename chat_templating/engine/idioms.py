@@ -7,9 +7,9 @@ from typing import Any
 from jinja2.sandbox import MAX_RANGE, safe_range
 
 from chat_templating.engine.calls import call
-from chat_templating.engine.carry import carry_json
 from chat_templating.engine.jsontext import FrozenDict, JsonWriter
 from chat_templating.engine.limits import BASE_SIZE
+from chat_templating.engine.origins import carry_json_origins
 from chat_templating.engine.run import Run
 from chat_templating.engine.sandbox import SANDBOX
 from chat_templating.engine.traced import Traced
@@ -27,8 +27,9 @@ def spell_boolean(run: Run, value: Any, true: str, false: str) -> str:
 def without_brackets(run: Run, subject: Any, start: int) -> Any:
     """`subject[start:-1]`. JSON that was just made is still whole without its outer brackets."""
     result = subject[start:-1]
-    if run.derivations and (latest := run.derivations[-1])[0] is subject and len(latest[1]) == 1:
-        (value,) = latest[1]
+    made, sources = run.derivations[-1] if run.derivations else (None, ())
+    if made is subject and len(sources) == 1:
+        (value,) = sources
         if type(value) in (dict, list) and subject[:1] + subject[-1:] in ("{}", "[]"):
             return run.derived(result, value)
     return result
@@ -54,7 +55,7 @@ def tojson(run: Run, value: Any, write: JsonWriter) -> str:
     if len(result) > BASE_SIZE:
         run.allow(len(result))
     if run.tracing and type(value) is not FrozenDict:
-        result = carry_json(result, write, value)
+        result = carry_json_origins(result, write, value)
     return run.derived(result, value)
 
 

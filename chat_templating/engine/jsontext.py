@@ -9,6 +9,8 @@ from typing import Any
 import msgspec
 
 JsonWriter = Callable[[Any], str]
+# The types of JSON's values that hold no text.
+JSON_SCALARS = frozenset({int, float, bool, type(None)})
 _encode = msgspec.json.Encoder().encode
 _format = msgspec.json.format
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from jinja2 import TemplateError, TemplateRuntimeError, Undefined
 from jinja2.exceptions import SecurityError
@@ -63,14 +63,25 @@ def strftime_now(run: Run, format: str) -> str:
     return (run.now or datetime.now()).strftime(format)
 
 
+class Signature(NamedTuple):
+    """What a macro takes."""
+
+    name: str | None
+    arguments: tuple[str, ...]
+    # The undefined value that stands for each argument where it is not given.
+    absent: tuple[Undefined | None, ...]
+    caller: bool = False
+    catch_kwargs: bool = False
+    catch_varargs: bool = False
+
+
 class Macro:
     """A macro or the body of a call block. Its public attributes are those of jinja2's."""
 
     __slots__ = ("_absent", "_body", "_simple", "arguments", "caller", "catch_kwargs", "catch_varargs", "name")
 
-    def __init__(self, body: Callable[..., None], signature: tuple[Any, ...]) -> None:
+    def __init__(self, body: Callable[..., None], signature: Signature) -> None:
         self._body = body
-        # `_absent` has the undefined value that stands for each argument not given.
         (self.name, self.arguments, self._absent, self.caller, self.catch_kwargs, self.catch_varargs) = signature
         self._simple = not (self.caller or self.catch_kwargs or self.catch_varargs)
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from markupsafe import Markup, escape
 
-from chat_templating.engine.carry import carry
 from chat_templating.engine.costs import check_bits, check_cost
 from chat_templating.engine.limits import ITEM_SIZE
+from chat_templating.engine.origins import carry_origins
 from chat_templating.engine.run import Run
 from chat_templating.engine.traced import Traced
 
@@ -19,7 +19,7 @@ def apply(run: Run, operation: Callable[..., Any], *args: Any) -> Any:
     result = operation(*args)
     if isinstance(result, (str, bytes)):
         run.allow(len(result))
-    return carry(result, operation, args, {}) if run.tracing and isinstance(result, str) else result
+    return carry_origins(result, operation, args, {}) if run.tracing and isinstance(result, str) else result
 
 
 def text(run: Run, value: Any) -> str:
@@ -54,13 +54,14 @@ def _add_two(run: Run, left: Any, right: Any) -> Any:
         return total
     if run.sums is None:
         run.sums = {}
-    known = run.sums.pop(id(left), None)
-    size = (known[1] if known else run.size_of(left)) + run.size_of(right)
+    _, left_size = run.sums.pop(id(left), None) or (left, run.size_of(left))
+    size = left_size + run.size_of(right)
     run.allow(size)
     total = left + right
     if len(run.sums) >= _REMEMBERED_SUMS:
         # Measuring the shortest again costs least.
-        del run.sums[min(run.sums.items(), key=lambda item: item[1][1])[0]]
+        shortest, _ = min(run.sums.values(), key=operator.itemgetter(1))
+        del run.sums[id(shortest)]
     run.sums[id(total)] = (total, size)
     return total
 

@@ -30,22 +30,8 @@ _RUNTIME: dict[str, Any] = {
     **{
         item.__name__: item
         for item in (
-            *(
-                bool,
-                dict,
-                enumerate,
-                int,
-                isinstance,
-                iter,
-                len,
-                list,
-                range,
-                str,
-                type,
-                monotonic,
-                LoopContext,
-                Undefined,
-            ),
+            *(bool, dict, enumerate, int, isinstance, iter, len, list, range, str, type),
+            *(monotonic, LoopContext, Undefined),
             *(calls.apply_filter, calls.apply_test, calls.call, calls.recased, calls.replace, calls.write_call),
             *(idioms.call_range, idioms.dictsort, idioms.keep_identity, idioms.select_equal),
             *(idioms.are_mappings, idioms.spell_boolean, idioms.tojson, idioms.without_brackets),
@@ -59,7 +45,7 @@ _RUNTIME: dict[str, Any] = {
     "get_attribute": SANDBOX.getattr,
     "get_item": SANDBOX.getitem,
     "PLAIN_TEXT": (str, Traced),
-    "LOOP_BODY": ("loop", ("items", "depth"), (None, None), False, False, False),
+    "LOOP_BODY": objects.Signature("loop", ("items", "depth"), absent=(None, None)),
     "NO_PREVIOUS_ITEM": Undefined("there is no previous item"),
     "NO_NEXT_ITEM": Undefined("there is no next item"),
 }
@@ -147,4 +133,6 @@ class Program:
     def _at(self, line: int) -> str:
         lines = self.source.replace("\r\n", "\n").split("\n")
         text = lines[min(line, len(lines)) - 1].strip()
-        return f"\n  line {line}: {text[:_QUOTED_LENGTH]}{'...' * (len(text) > _QUOTED_LENGTH)}"
+        if len(text) > _QUOTED_LENGTH:
+            text = text[:_QUOTED_LENGTH] + "..."
+        return f"\n  line {line}: {text}"

@@ -15,7 +15,7 @@ _FEW_PIECES = 32
 
 
 class Run:
-    """Made by `Program.run`, which fills in the annotated attributes: a constructor would cost every call."""
+    """Made by `Program.run_bound`, which fills in the annotated attributes: a constructor would cost every call."""
 
     values: list[Any]
     tracing: bool
@@ -50,9 +50,8 @@ class Run:
         elif thread_time() - self._started > seconds:
             raise LimitError(f"The template worked for more than its limit of {seconds:.1f} s")
         self.allow(len(self.out) * 2)
-        if sum([len(made) for made, _ in self.derivations]) + limits.ITEM_SIZE * len(self.derivations) > (
-            self.allowance.size
-        ):
+        kept_size = sum([len(made) for made, _ in self.derivations]) + limits.ITEM_SIZE * len(self.derivations)
+        if kept_size > self.allowance.size:
             # They keep every intermediate string alive. Without them, less is proved and nothing is wrong.
             self.derivations.clear()
         self.deadline = monotonic() + CHECK_INTERVAL

@@ -8,6 +8,7 @@ from markupsafe import Markup
 # A stretch of a string: its length; its origin, or None for the template's own text; the start and end of the
 # origin's text that it stands for; and the number of the `{% generation %}` block that wrote it, or 0.
 # Lengths rather than positions, so that joining strings need not touch each stretch.
+# A bare tuple, since a named one takes several times as long to make.
 Stretch = tuple[int, Any, int, int, int]
 
 
@@ -33,7 +34,7 @@ class Traced(str):
         if positions == range(len(self))[::-1]:
             return with_stretches(text, self._stretches[::-1])
         # Picked letters no longer say what the input did, but they are still not the template's.
-        origin = next((stretch[1] for stretch in self._stretches if stretch[1] is not None), None)
+        origin = next((origin for _, origin, _, _, _ in self._stretches if origin is not None), None)
         return with_stretches(text, [(len(text), origin, 0, 0, 0)])
 
     def strip(self, chars: str | None = None, /) -> str:
@@ -122,7 +123,7 @@ class TracedMarkup(Markup):
     _stretches: Sequence[Stretch]
 
     def __new__(cls, text: Any = "") -> "TracedMarkup":
-        """`Markup`'s methods make more of the class, which have no origins until `carry` gives them some."""
+        """`Markup`'s methods make more of the class, which have no origins until `carry_origins` gives them some."""
         markup = super().__new__(cls, text)
         markup._stretches = [(len(markup), None, 0, 0, 0)]
         return markup
@@ -163,22 +164,22 @@ def with_stretches(text: str, stretches: Sequence[Stretch]) -> str:
 def stretches_of(pieces: Iterable[str]) -> list[Stretch]:
     """The stretches of the text that `pieces` make together."""
     stretches: list[Stretch] = []
-    plain = 0
+    untraced = 0
     for piece in pieces:
         if type(piece) is not str and type(piece) in TRACED_TYPES:
-            if plain:
-                stretches.append((plain, None, 0, 0, 0))
-                plain = 0
+            if untraced:
+                stretches.append((untraced, None, 0, 0, 0))
+                untraced = 0
             stretches += piece._stretches  # type: ignore[attr-defined]
         else:
-            plain += len(piece)
-    if plain:
-        stretches.append((plain, None, 0, 0, 0))
+            untraced += len(piece)
+    if untraced:
+        stretches.append((untraced, None, 0, 0, 0))
     return stretches
 
 
 def has_origins(text: str) -> bool:
-    return any(stretch[1] is not None for stretch in stretches_of([text]))
+    return any(origin is not None for _, origin, _, _, _ in stretches_of([text]))
 
 
 def join(pieces: Sequence[str]) -> str:

@@ -11,8 +11,8 @@ from chat_templating.engine import Program, frozen, to_json, traced
 from chat_templating.engine.analysis.loops import idling_flag, only_sets_a_flag
 from chat_templating.engine.analysis.macros import direct_macros
 from chat_templating.engine.analysis.namespaces import local_namespaces
-from chat_templating.engine.carry import carry, carry_json
 from chat_templating.engine.jsontext import json_writer
+from chat_templating.engine.origins import carry_json_origins, carry_origins
 from chat_templating.engine.sandbox import SANDBOX
 from chat_templating.engine.traced import stretches_of
 from tests.engine.oracle import assert_same_as_jinja
@@ -177,10 +177,10 @@ def test_origins_in_json_without_a_second_run(options):
         pick = random.Random(seed).choice
         value = json_value(pick, pick(range(4)))
         text = write(value)
-        quick = carry_json(text, write, value)
+        quick = carry_json_origins(text, write, value)
         assert quick == text
         if not options.get("sort_keys"):
-            assert spans(quick) == spans(carry(text, write, (value,), {})), value
+            assert spans(quick) == spans(carry_origins(text, write, (value,), {})), value
         for start, length, *_ in spans(quick)[1] if not options.get("sort_keys") else ():
             assert text[start - 1] == text[start + length] == '"'
 

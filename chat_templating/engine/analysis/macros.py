@@ -32,8 +32,10 @@ def direct_macros(tree: nodes.Template) -> dict[str, nodes.Macro]:
             mentions[node.name] += 1
         elif isinstance(node, nodes.CallBlock) and isinstance(node.call.node, nodes.Name):
             mentions[node.call.node.name] += 1
-        elif isinstance(node, nodes.Call) and isinstance(node.node, nodes.Name) and node.node.name in macros:
-            mentions[node.node.name] -= bound_arguments(macros[node.node.name], node) is not None
+        elif isinstance(node, nodes.Call) and isinstance(node.node, nodes.Name):
+            called = macros.get(node.node.name)
+            if called is not None and bound_arguments(called, node) is not None:
+                mentions[called.name] -= 1
     return {name: macro for name, macro in macros.items() if mentions[name] == 1 and not _has_implicit(macro)}
 
 

@@ -44,7 +44,7 @@ class Code(NamedTuple):
     kind: type | None = None
 
 
-def is_plain_key(name: str) -> bool:
+def means_a_key(name: str) -> bool:
     """Whether `x.name` and `x['name']` are the same for a dict. `x.items` finds the method first."""
     return not name.startswith("_") and name not in _DICT_ATTRIBUTES
 
@@ -273,7 +273,7 @@ class ExpressionCompiler:
     def _named_lookup(self, node: nodes.Getattr | nodes.Getitem, owner: str, name: str, lenient: bool) -> Code:
         key = self.writer.constant(name)
         general = "get_attribute" if isinstance(node, nodes.Getattr) else "get_item"
-        if not is_plain_key(name):
+        if not means_a_key(name):
             return Code(f"{general}({owner}, {key})")
         is_dict, read_ahead = self.loop_items.get(owner, ("", {}))
         if name in read_ahead:

@@ -79,7 +79,8 @@ class InvocationCompiler(ExpressionCompiler):
         self, node: nodes.Call | nodes.Filter | nodes.Test, scope: Scope, first: str = "", **extra: str
     ) -> str:
         """A tuple and a dict of the call's arguments."""
-        args = [first] * bool(first) + [self.source(argument, scope) for argument in node.args]
+        args = [first] if first else []
+        args += [self.source(argument, scope) for argument in node.args]
         if node.dyn_args is not None:
             args.append(f"*items_of(run, {self.source(node.dyn_args, scope)})")
         named = {keyword.key: self.source(keyword.value, scope) for keyword in node.kwargs} | extra

@@ -7,7 +7,7 @@ from jinja2 import TemplateAssertionError, Undefined, nodes
 
 from chat_templating.engine.analysis.loops import idling_flag, keys_read, loop_uses, only_sets_a_flag
 from chat_templating.engine.analysis.tree import walk
-from chat_templating.engine.compiler.expressions import LOOP_ATTRIBUTES, is_plain_key
+from chat_templating.engine.compiler.expressions import LOOP_ATTRIBUTES, means_a_key
 from chat_templating.engine.compiler.statements import StatementCompiler
 from chat_templating.engine.compiler.writer import Scope
 from chat_templating.engine.limits import MAX_LOOP_NESTING
@@ -103,7 +103,7 @@ class LoopCompiler(StatementCompiler):
 
     def _read_ahead(self, node: nodes.For, item: str) -> None:
         """Look up once the keys of the loop's item that the body reads often."""
-        counts = Counter({key: count for key, count in keys_read(node).items() if is_plain_key(key)})
+        counts = Counter({key: count for key, count in keys_read(node).items() if means_a_key(key)})
         if counts.total() < _OFTEN:
             return
         is_dict, read_ahead = self._assigned(f"isinstance({item}, dict)"), {}

@@ -9,6 +9,7 @@ from chat_templating.engine.analysis.macros import IMPLICIT_PARAMETERS, absent_a
 from chat_templating.engine.analysis.tree import walk
 from chat_templating.engine.compiler.loops import LoopCompiler
 from chat_templating.engine.compiler.writer import Scope
+from chat_templating.engine.objects import Signature
 
 
 class TemplateCompiler(LoopCompiler):
@@ -53,7 +54,14 @@ class TemplateCompiler(LoopCompiler):
         function = self.writer.temporary()
         with self.writer.block(f"def {function}({', '.join(parameters)})"), self.expressions.skippable():
             self._macro_body(node, inner, parameters, [self.writer.constant(value) for value in absent])
-        signature = (name, tuple(names), absent, "caller" in used, "kwargs" in implicit, "varargs" in implicit)
+        signature = Signature(
+            name,
+            tuple(names),
+            absent,
+            caller="caller" in used,
+            catch_kwargs="kwargs" in implicit,
+            catch_varargs="varargs" in implicit,
+        )
         return f"Macro({function}, {self.writer.constant(signature)})"
 
     def _macro_body(

@@ -44,7 +44,9 @@ class Writer:
         self.inputs: dict[str, str] = {}
         self.template_line = 1
         self._indent = 0
-        self._last_output: tuple[int, int, list[str]] = (-1, 0, [])
+        # The constant that the latest output wrote, if that was all, and the line count and indentation after it.
+        self._last_text = ""
+        self._after_last_text: tuple[int, int] | None = None
         self._numbers = count()
         self._strings: dict[str, str] = {}
         self._variables: dict[str, str] = {}
@@ -59,8 +61,8 @@ class Writer:
 
     def output(self, pieces: list[str]) -> None:
         """Write expressions to the output. Constant text joins that before it, also across statements."""
-        if self._last_output[:2] == (len(self.lines), self._indent) and self._is_text(pieces[0]):
-            pieces = self._last_output[2] + pieces
+        if self._after_last_text == (len(self.lines), self._indent) and self._is_text(pieces[0]):
+            pieces = [self._last_text, *pieces]
             self.lines.pop()
             self.template_lines.pop()
         merged: list[str] = []
@@ -71,7 +73,8 @@ class Writer:
             merged.append(piece)
         self.line(f"out.append({merged[0]})" if len(merged) == 1 else f"out.extend(({', '.join(merged)}))")
         is_constant = len(merged) == 1 and self._is_text(merged[0])
-        self._last_output = (len(self.lines) if is_constant else -1, self._indent, merged)
+        self._last_text = merged[0]
+        self._after_last_text = (len(self.lines), self._indent) if is_constant else None
 
     def _is_text(self, source: str) -> bool:
         return type(self.constants.get(source)) is str and len(self.constants[source]) < _LONG_TEXT

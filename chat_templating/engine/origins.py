@@ -13,7 +13,7 @@ from typing import Any
 
 from markupsafe import Markup, escape
 
-from chat_templating.engine.jsontext import JsonWriter
+from chat_templating.engine.jsontext import JSON_SCALARS, JsonWriter
 from chat_templating.engine.traced import TRACED_TYPES, Stretch, Traced, with_stretches
 
 # Digits, because no escaping or change of case touches them.
@@ -28,12 +28,12 @@ _SPELLINGS: tuple[Callable[[str], str], ...] = (
     escape,
 )
 
-_SCALARS = frozenset({int, float, bool, type(None)})
 
+# A piece of traced text among the arguments, with its stretch.
 Source = tuple[str, Stretch]
 
 
-def carry(result: str, operation: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
+def carry_origins(result: str, operation: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
     """`result`, which `operation` gave for these arguments, with the origins of the traced text among them."""
     sources: list[Source] = []
     stand_in_args = _with_stand_ins(args, sources)
@@ -51,11 +51,11 @@ def carry(result: str, operation: Callable[..., Any], args: tuple[Any, ...], kwa
     return with_stretches(result, stretches)
 
 
-def carry_json(result: str, write: JsonWriter, value: Any) -> str:
-    """`carry` for `tojson`, without a second run: in JSON, each quotation mark that follows a string opens the next."""
+def carry_json_origins(result: str, write: JsonWriter, value: Any) -> str:
+    """The same for `tojson`, without a second run: in JSON, each quotation mark after a string opens the next."""
     strings: list[str] = []
     if not _collect_in_order(value, strings):
-        return carry(result, write, (value,), {})
+        return carry_origins(result, write, (value,), {})
     stretches: list[Stretch] = []
     position = covered = 0
     for string in strings:
@@ -63,11 +63,13 @@ def carry_json(result: str, write: JsonWriter, value: Any) -> str:
         position = result.find('"', position)
         if not result.startswith(spelled, position):
             # The keys were sorted, or the characters escaped in another way.
-            return carry(result, write, (value,), {})
-        if type(string) is Traced and (stretch := string._stretches[0])[1] is not None:
-            stretches.append((position + 1 - covered, None, 0, 0, 0))
-            stretches.append((len(spelled) - 2, stretch[1], stretch[2], stretch[3], stretch[4]))
-            covered = position + len(spelled) - 1
+            return carry_origins(result, write, (value,), {})
+        if type(string) is Traced:
+            [(_, origin, first, last, generated)] = string._stretches
+            if origin is not None:
+                stretches.append((position + 1 - covered, None, 0, 0, 0))
+                stretches.append((len(spelled) - 2, origin, first, last, generated))
+                covered = position + len(spelled) - 1
         position += len(spelled)
     if not stretches:
         return result
@@ -78,8 +80,12 @@ def carry_json(result: str, write: JsonWriter, value: Any) -> str:
 def _collect_in_order(value: Any, strings: list[str]) -> bool:
     """The keys and strings in `value`. False if a key is no string, or if a string has several origins."""
     kind = type(value)
-    if kind is str or (kind is Traced and len(value._stretches) == 1 and not value._stretches[0][4]):
+    if kind is str:
         strings.append(value)
+    elif kind is Traced and len(value._stretches) == 1:
+        [(_, _, _, _, generated)] = value._stretches
+        strings.append(value)
+        return not generated
     elif kind is dict:
         for key, item in value.items():
             if not (isinstance(key, str) and _collect_in_order(key, strings) and _collect_in_order(item, strings)):
@@ -89,7 +95,7 @@ def _collect_in_order(value: Any, strings: list[str]) -> bool:
             if not _collect_in_order(item, strings):
                 return False
     else:
-        return kind in _SCALARS
+        return kind in JSON_SCALARS
     return True
 
 
@@ -98,9 +104,10 @@ def _with_stand_ins(value: Any, sources: list[Source]) -> Any:
     if kind in TRACED_TYPES:
         pieces, position = [], 0
         for stretch in value._stretches:
-            piece = str.__getitem__(value, slice(position, position + stretch[0]))
-            position += stretch[0]
-            if stretch[1] is not None or stretch[4]:
+            length, origin, _, _, generated = stretch
+            piece = str.__getitem__(value, slice(position, position + length))
+            position += length
+            if origin is not None or generated:
                 sources.append((piece, stretch))
                 piece = _STAND_IN.format(len(sources) - 1)
             pieces.append(piece)
