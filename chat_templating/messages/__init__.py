@@ -1,8 +1,7 @@
 """Any input to one typed form. Knows dialects, and no template."""
 
 from chat_templating.messages.items import is_message
-from chat_templating.messages.model import REASONING_FIELDS, Call, Data, Json, Message, Part, Tool, function_of
-from chat_templating.messages.plain import MEDIA
+from chat_templating.messages.model import MEDIA, REASONING_FIELDS, Call, Data, Json, Message, Part, Tool, function_of
 from chat_templating.messages.reader import read_messages
 from chat_templating.messages.request import BODY_KEYS, ChatRequest, as_list, is_batch, open_request
 from chat_templating.messages.roles import STANDARD_ROLES, assistant_spoke_last, standard_role

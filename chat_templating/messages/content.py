@@ -8,7 +8,7 @@ from typing import Any
 
 from chat_templating.errors import ChatTemplateError
 from chat_templating.messages.keys import json_text, keys_of
-from chat_templating.messages.model import Call, Data, Message, Part
+from chat_templating.messages.model import Call, Data, Message, Part, is_bare_text
 from chat_templating.messages.parts import is_openai_text, is_part, read_part
 from chat_templating.messages.pieces import Draft, Reasoning, other_part
 from chat_templating.messages.plain import plain
@@ -19,7 +19,7 @@ _FAILURE = "Error: "
 _SAYS_IT_FAILED = re.compile(r"\W{0,8}(\w{0,40}(error|exception)|failed|failure|traceback)\b", re.IGNORECASE)
 
 
-def finish(draft: Draft, keeps: Collection[str]) -> list[Message]:
+def read_content(draft: Draft, keeps: Collection[str]) -> list[Message]:
     """The results that the content holds, and then the message itself, unless they were all of it."""
     message, content = draft.message, draft.content
     messages = [message]
@@ -77,7 +77,7 @@ def _read_parts(draft: Draft, given: Sequence[Any], path: str, keeps: Collection
         elif isinstance(piece, Draft):
             if message.role not in ("user", "tool"):
                 raise ChatTemplateError(f"{part_path} is a tool's result, which a {message.role} message cannot hold.")
-            results += finish(piece, keeps)
+            results += read_content(piece, keeps)
         elif isinstance(piece, Reasoning):
             if message.role != "assistant":
                 parts.append(other_part(_type_of(item) or "thinking", keys_of(item) or {}, part_path))
@@ -93,7 +93,7 @@ def _read_parts(draft: Draft, given: Sequence[Any], path: str, keeps: Collection
         if results:
             return results
         message.content = None if message.calls else ""
-    elif len(parts) == 1 and _is_bare_text(parts[0]) and (draft.always_parts or not is_openai_text(given)):
+    elif len(parts) == 1 and is_bare_text(parts[0]) and (draft.always_parts or not is_openai_text(given)):
         message.content, message.content_path = parts[0].text, parts[0].path
     else:
         message.content = parts
@@ -104,10 +104,6 @@ def _read_parts(draft: Draft, given: Sequence[Any], path: str, keeps: Collection
 def _type_of(part: Any) -> str | None:
     kind = plain((keys_of(part) or {}).get("type"))
     return kind if isinstance(kind, str) else None
-
-
-def _is_bare_text(part: Part) -> bool:
-    return part.kind == "text" and part.fields is None and part.weight == 1
 
 
 def _repeats(call: Call, listed: list[Call]) -> bool:

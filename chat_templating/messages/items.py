@@ -8,12 +8,13 @@ from chat_templating.messages.dialects import gemini, langchain, openai_chat, re
 from chat_templating.messages.keys import all_keys_of, keys_of
 from chat_templating.messages.model import Message
 from chat_templating.messages.pieces import Piece
+from chat_templating.messages.request import is_role_and_content
 from chat_templating.messages.text_lane import read_text_message
 
 
 def is_message(value: Any) -> bool:
     """Whether `value` looks like an item of some dialect, rather than like data or a whole request."""
-    if isinstance(value, Message) or _is_pair(value):
+    if isinstance(value, Message) or is_role_and_content(value):
         return True
     keys = keys_of(value) or {}
     kind = keys.get("type")
@@ -26,15 +27,10 @@ def is_message(value: Any) -> bool:
     )
 
 
-def _is_pair(value: Any) -> bool:
-    """LangChain also writes a message as its role and its content."""
-    return type(value) is tuple and len(value) == 2 and isinstance(value[0], str)
-
-
 def read_item(item: Any, path: str, keeps: Collection[str], roles: Mapping[str, str] | None) -> Piece | Message:
     given = item if type(item) is dict else all_keys_of(item)
     if given is None:
-        if not _is_pair(item):
+        if not is_role_and_content(item):
             raise ChatTemplateError(
                 f"{path} is a {type(item).__name__}, not a mapping such as {{'role': 'user', 'content': '...'}}."
             )

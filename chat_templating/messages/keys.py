@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -83,10 +84,14 @@ def label_at(keys: Json, key: str, path: str) -> str | None:
     if value is None or type(value) is str:
         return value
     value = plain(value, f"{path}.{key}")
-    # pandas fills a missing cell with NaN.
-    if value != value:
+    if is_nan(value):
         return None
     return str(value) if type(value) is int else text_at({key: value}, key, path)
+
+
+def is_nan(value: object) -> bool:
+    """pandas fills a missing cell with NaN."""
+    return isinstance(value, float) and math.isnan(value)
 
 
 def is_empty(value: object) -> bool:
@@ -114,6 +119,10 @@ def unknown_key(path: str, key: str) -> ChatTemplateError:
     return ChatTemplateError(
         f"{path}.{key} is not a key that is read there, so what it holds would be lost. Move or remove it."
     )
+
+
+def no_part(path: str) -> ChatTemplateError:
+    return ChatTemplateError(f"{path} is no content part. Write text as {{'type': 'text', 'text': '...'}}.")
 
 
 def held_elsewhere(path: str) -> ChatTemplateError:

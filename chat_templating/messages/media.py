@@ -3,9 +3,9 @@
 from collections.abc import Collection
 
 from chat_templating.messages.keys import NO_CONTENT, WEIGHT_KEYS, held_elsewhere, is_empty, keys_of, unknown_key
-from chat_templating.messages.model import Json, Part
+from chat_templating.messages.model import MEDIA, Json, Part
 from chat_templating.messages.pieces import other_part, weight_of
-from chat_templating.messages.plain import MEDIA, plain
+from chat_templating.messages.plain import plain
 
 # The types that OpenAI Chat, its imitators and transformers give to media.
 MEDIA_TYPES = {

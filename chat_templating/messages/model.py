@@ -11,6 +11,8 @@ Json = dict[str, Any]
 
 # The names under which messages hold their reasoning, and templates read it.
 REASONING_FIELDS = ("reasoning_content", "thinking", "reasoning")
+# The kinds of part that are media.
+MEDIA = ("image", "audio", "video")
 
 
 @dataclass(slots=True)
@@ -99,6 +101,11 @@ class Tool:
     def function(self) -> Json:
         """The part that holds the name, the description and the parameters."""
         return function_of(self.schema)
+
+
+def is_bare_text(part: Part) -> bool:
+    """Whether a string would say all that the part does."""
+    return part.kind == "text" and part.fields is None and part.weight == 1
 
 
 def function_of(entry: Json) -> Json:

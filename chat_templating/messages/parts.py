@@ -5,7 +5,7 @@ from typing import Any
 
 from chat_templating.errors import ChatTemplateError
 from chat_templating.messages.dialects import anthropic, bedrock, gemini, openai_chat, responses
-from chat_templating.messages.keys import keys_of, object_at
+from chat_templating.messages.keys import keys_of, no_part, object_at
 from chat_templating.messages.media import MEDIA_TYPES, medium_of, read_media
 from chat_templating.messages.model import Call, Json, Part
 from chat_templating.messages.pieces import Piece, other_part
@@ -47,12 +47,12 @@ def read_part(given: Any, path: str, keeps: Collection[str]) -> Piece | list[Cal
     if not keys:
         if isinstance(given, str):
             return Part("text", path, str.__str__(given))
-        raise _no_part(path)
+        raise no_part(path)
     kind = keys.get("type")
     if kind is None:
         return _read_untyped(keys, path, keeps)
     if type(kind) is not str and type(kind := plain(kind)) is not str:
-        raise _no_part(path)
+        raise no_part(path)
     if (reader := _READERS.get(kind)) is not None:
         return reader(keys, path, keeps)
     if kind == "image" and "source" in keys:
@@ -79,8 +79,4 @@ def _read_untyped(keys: Json, path: str, keeps: Collection[str]) -> Piece:
         return openai_chat.read_text(keys, path, keeps)
     if "file" in keys:
         return other_part("file", keys, path)
-    raise ChatTemplateError(f"{_no_part(path)} It has: {', '.join(map(str, keys))}.")
-
-
-def _no_part(path: str) -> ChatTemplateError:
-    return ChatTemplateError(f"{path} is no content part. Write text as {{'type': 'text', 'text': '...'}}.")
+    raise ChatTemplateError(f"{no_part(path)} It has: {', '.join(map(str, keys))}.")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from chat_templating.errors import ChatTemplateError
-from chat_templating.messages.keys import WEIGHT_KEYS, json_text
+from chat_templating.messages.keys import WEIGHT_KEYS, is_nan, json_text
 from chat_templating.messages.model import Call, Json, Message, Part
 from chat_templating.messages.plain import plain
 
@@ -65,8 +65,7 @@ def weight_of(keys: Json, path: str) -> float:
             number = float(_WORDS.get(value.strip().lower(), value) if isinstance(value, str) else value)
         except (TypeError, ValueError):
             raise ChatTemplateError(f"{path}.{key} must be a number, true or false, not {value!r}.") from None
-        # pandas fills a missing cell with NaN.
-        if number == number:
+        if not is_nan(number):
             weight *= number
     return weight
 

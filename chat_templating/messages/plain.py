@@ -4,11 +4,10 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from chat_templating.engine import FrozenDict, traced
+from chat_templating.engine import JSON_SCALARS, FrozenDict, traced
 from chat_templating.errors import ChatTemplateError
+from chat_templating.messages.model import MEDIA
 
-_SCALARS = frozenset({int, float, bool, type(None)})
-MEDIA = ("image", "audio", "video")
 _MAX_DEPTH = 64
 
 
@@ -19,7 +18,7 @@ def plain(value: Any, path: str = "", depth: int = 0) -> Any:
     be read, that is an error outside of media parts.
     """
     kind = type(value)
-    if kind is str or kind in _SCALARS:
+    if kind is str or kind in JSON_SCALARS:
         return value
     if depth > _MAX_DEPTH:
         raise ChatTemplateError(f"The input holds itself, or nests deeper than the limit of {_MAX_DEPTH}.")
@@ -41,8 +40,11 @@ def plain(value: Any, path: str = "", depth: int = 0) -> Any:
     if callable(getattr(value, "model_dump", None)) and not isinstance(value, type):
         return plain(value.model_dump(), path, depth)
     # numpy's scalars, and the flat arrays in which pandas holds a row's lists.
-    if kind.__module__ == "numpy" and hasattr(value, "ndim") and value.ndim <= (bool(path) or value.dtype.kind in "OU"):
-        return plain(value.tolist(), path, depth)
+    if kind.__module__ == "numpy" and hasattr(value, "ndim"):
+        # Outside of what is read, an array of numbers is a sound.
+        is_list = value.ndim == 1 and (bool(path) or value.dtype.kind in "OU")
+        if value.ndim == 0 or is_list:
+            return plain(value.tolist(), path, depth)
     if path:
         raise ChatTemplateError(f"{path} holds a {kind.__name__}, which has no form as text or JSON. Convert it first.")
     return f"<{kind.__name__}>"
@@ -67,19 +69,11 @@ def collect_strings(value: Any, strings: list[str], depth: int = 0) -> bool:
         kind = type(item)
         if kind is str:
             strings.append(item)
-        elif kind not in _SCALARS and (
+        elif kind not in JSON_SCALARS and (
             item is value or depth > _MAX_DEPTH or not collect_strings(item, strings, depth + 1)
         ):
             return False
     return True
-
-
-def plain_with_strings(value: Any, strings: list[str], path: str = "") -> Any:
-    """`value` itself if it is plain data, and else a plain copy. Its strings are added to `strings`."""
-    if not collect_strings(value, strings):
-        value = plain(value, path)
-        collect_strings(value, strings)
-    return value
 
 
 def unshared(text: str) -> str:

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from chat_templating.errors import ChatTemplateError
-from chat_templating.messages.content import add_reasoning, finish
+from chat_templating.messages.content import add_reasoning, read_content
 from chat_templating.messages.dialects import sharegpt
 from chat_templating.messages.items import read_item
 from chat_templating.messages.keys import json_text, keys_of
@@ -74,7 +74,7 @@ class _Reader:
         is_calls = draft.message.role in CALL_ROLES and draft.message.role not in self._keeps
         if is_calls:
             sharegpt.as_calls(draft, self._keeps)
-        for message in finish(draft, self._keeps):
+        for message in read_content(draft, self._keeps):
             message.index = index
             for call in message.calls:
                 self._settle_arguments(call)
@@ -149,7 +149,7 @@ def _read_system(system: Any, path: str, keeps: Collection[str]) -> list[Message
     message = Message("system", None, path, content_path=path)
     if "parts" in (keys := keys_of(system) or {}):
         system, message.content_path = keys["parts"], f"{path}.parts"
-    messages = finish(Draft(message, system, always_parts=True), keeps)
+    messages = read_content(Draft(message, system, always_parts=True), keeps)
     return messages if message.content else []
 
 

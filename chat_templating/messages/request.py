@@ -69,13 +69,17 @@ def as_list(value: Any, name: str) -> Sequence[Any]:
     return list(value)
 
 
+def is_role_and_content(value: object) -> bool:
+    """LangChain also writes a message as such a pair."""
+    return type(value) is tuple and len(value) == 2 and isinstance(value[0], str)
+
+
 def is_batch(given: Any) -> bool:
     """Whether `given` is several conversations or requests, rather than one."""
     if not isinstance(given, _SEQUENCES) or not given or (type(first := given[0]) is dict and "role" in first):
         return False
     if isinstance(first, _SEQUENCES):
-        # LangChain also writes a message as a pair of role and content.
-        return not (type(first) is tuple and len(first) == 2 and isinstance(first[0], str))
+        return not is_role_and_content(first)
     if isinstance(first, Message):
         return False
     keys = all_keys_of(first)

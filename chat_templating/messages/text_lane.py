@@ -1,16 +1,16 @@
 """A short way for the commonest item of every dialect: a role and one text. It gives what the general way gives."""
 
-from chat_templating.messages.keys import NO_CONTENT, keys_of
+from chat_templating.messages.dialects.gemini import ROLES as GEMINI_ROLES
+from chat_templating.messages.dialects.openai_chat import BARE_TEXT_KEYS
+from chat_templating.messages.keys import keys_of
 from chat_templating.messages.model import Json, Message, Part
-from chat_templating.messages.roles import STANDARD_ROLES
+from chat_templating.messages.roles import STANDARD_ROLES, standard_role
 
-_GEMINI_ROLES = {"user": "user", "model": "assistant"}
-_SHAREGPT_ROLES = {"human": "user", "gpt": "assistant"}
-_LANGCHAIN_ROLES = {"system": "system", "human": "user", "ai": "assistant"}
+_SHAREGPT_ROLES = {speaker: standard_role(speaker) for speaker in ("human", "gpt")}
+_LANGCHAIN_ROLES = {kind: standard_role(kind) for kind in ("system", "human", "ai")}
 _LANGCHAIN_EXTRAS = (("additional_kwargs", dict), ("tool_calls", list), ("invalid_tool_calls", list))
 _LANGCHAIN_KEYS = frozenset({"type", "content", "id", "response_metadata", "usage_metadata", *dict(_LANGCHAIN_EXTRAS)})
 _RESPONSES_KEYS = frozenset({"type", "role", "content", "id", "status"})
-_PART_KEYS = NO_CONTENT | {"type", "text"}
 
 
 def read_text_message(keys: Json, path: str) -> Message | None:
@@ -21,12 +21,12 @@ def read_text_message(keys: Json, path: str) -> Message | None:
             return _from_langchain(keys, kind, path)
         speaker, text = keys.get("from"), keys.get("value")
         if len(keys) == 2 and type(speaker) is str and type(text) is str and speaker in _SHAREGPT_ROLES:
-            return Message(_SHAREGPT_ROLES[speaker], text, path, None, speaker, content_path=f"{path}.value")
+            return Message(_SHAREGPT_ROLES[speaker], text, path, role_as_given=speaker, content_path=f"{path}.value")
         return None
     if len(keys) != 2 and not (type(kind) is str and kind == "message" and _RESPONSES_KEYS.issuperset(keys)):
         return None
     if "parts" in keys:
-        return _from_lone_part(_GEMINI_ROLES[role], keys["parts"], path, "parts") if role in _GEMINI_ROLES else None
+        return _from_lone_part(GEMINI_ROLES[role], keys["parts"], path, "parts") if role in GEMINI_ROLES else None
     if role not in STANDARD_ROLES:
         return None
     content = keys.get("content")
@@ -49,20 +49,17 @@ def _from_lone_part(role: str, parts: object, path: str, key: str) -> Message | 
     if type(parts) is not list or len(parts) != 1 or (part := keys_of(parts[0])) is None:
         return None
     text = part.get("text")
-    if type(text) is not str or not text or not _PART_KEYS.issuperset(part):
+    if type(text) is not str or not text or not BARE_TEXT_KEYS.issuperset(part):
         return None
     if "type" in part:
         kind = part["type"]
-        # In a dict, the type `text` may be OpenAI Chat's, which stays a part.
-        is_sdks = not isinstance(parts[0], dict) or "citations" in parts[0]
-        if (
-            type(kind) is str
-            and kind == "text"
-            and not is_sdks
-            and len(part) == 2 == len(parts[0])
-            and key == "content"
-        ):
-            return Message(role, [Part("text", f"{path}.content[0]", text)], path)
-        if type(kind) is not str or not (kind in ("input_text", "output_text") or (kind == "text" and is_sdks)):
+        if type(kind) is not str:
+            return None
+        is_from_sdk = not isinstance(parts[0], dict) or "citations" in parts[0]
+        if kind == "text" and not is_from_sdk:
+            # In a dict, this type may be OpenAI Chat's, which stays a part.
+            is_openai_text = len(part) == 2 == len(parts[0]) and key == "content"
+            return Message(role, [Part("text", f"{path}.content[0]", text)], path) if is_openai_text else None
+        if kind not in ("text", "input_text", "output_text"):
             return None
     return Message(role, text, path, content_path=f"{path}.{key}[0]")

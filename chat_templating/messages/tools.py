@@ -22,7 +22,8 @@ _encode_plain = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder().decode
 
 # Each dialect's names for the schema of a tool's arguments, and for that of its result.
-_PARAMETERS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema", "parametersJsonSchema")
+_OTHER_PARAMETERS = ("input_schema", "inputSchema", "parameters_json_schema", "parametersJsonSchema")
+_PARAMETERS = ("parameters", *_OTHER_PARAMETERS)
 _RETURNS = ("return", "output_schema", "outputSchema", "response", "response_json_schema", "responseJsonSchema")
 _FUNCTION_KEYS = frozenset({"type", "name", "description", "input_examples", *_PARAMETERS, *_RETURNS})
 _GEMINI_BUILT_INS = frozenset(
@@ -34,7 +35,7 @@ _GEMINI_BUILT_INS = frozenset(
 _GROUP_KEYS = _GEMINI_BUILT_INS | {"function_declarations", "tool_spec", "system_tool", "cache_point"}
 
 
-def _held_by(value: Any) -> tuple[str, Any]:
+def _contents_of(value: Any) -> tuple[str, Any]:
     """All that reading takes from an object that is no plain data, marked so that it equals no other tool."""
     if hasattr(value, "tool_call_schema"):
         return "LangChain", _from_langchain(value, "").schema
@@ -43,7 +44,7 @@ def _held_by(value: Any) -> tuple[str, Any]:
     return ("class", schemas.from_class(value, "")) if isinstance(value, type) else ("object", all_keys_of(value))
 
 
-_encode = msgspec.msgpack.Encoder(enc_hook=_held_by).encode
+_encode = msgspec.msgpack.Encoder(enc_hook=_contents_of).encode
 
 
 def serialize(value: Any) -> bytes | None:
@@ -102,7 +103,7 @@ def _read_tool(given: Any, path: str) -> list[Tool]:
     if "custom" in keys:
         unread(keys, frozenset({"type", "custom"}), path)
         return [_from_custom(object_at(keys["custom"], f"{path}.custom"), path)]
-    if kind == "function" or not keys.keys().isdisjoint(_PARAMETERS[1:]):
+    if kind == "function" or not keys.keys().isdisjoint(_OTHER_PARAMETERS):
         return [_from_flat(keys, path)]
     if kind == "custom":
         return [_from_custom(keys, path)]

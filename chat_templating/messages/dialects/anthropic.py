@@ -23,7 +23,7 @@ def read_result(keys: Json, path: str, keeps: Collection[str]) -> Draft:
     unread(keys, _RESULT_KEYS, path)
     message = Message("tool", None, path, call_id=label_at(keys, "tool_use_id", path))
     failed = bool(keys.get("is_error")) or keys.get("status") == "failed"
-    return Draft(message, keys.get("content", ""), failed, always_parts=True)
+    return Draft(message, keys.get("content", ""), failed=failed, always_parts=True)
 
 
 def read_redacted(keys: Json, path: str, keeps: Collection[str]) -> None:

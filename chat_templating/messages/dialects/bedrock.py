@@ -44,7 +44,7 @@ def _read_result(keys: Json, path: str, inner_path: str) -> Piece:
     unread(keys, _RESULT_KEYS, inner_path)
     call_id = label_at(keys, "toolUseId", inner_path)
     message = Message("tool", None, path, call_id=call_id, content_path=f"{inner_path}.content")
-    return Draft(message, keys.get("content", ""), keys.get("status") == "error", always_parts=True)
+    return Draft(message, keys.get("content", ""), failed=keys.get("status") == "error", always_parts=True)
 
 
 def _read_reasoning(keys: Json, path: str, inner_path: str) -> Piece:

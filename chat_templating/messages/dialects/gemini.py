@@ -31,7 +31,7 @@ PART_KEYS = frozenset(
         *("thought", "executableCode", "executable_code", "codeExecutionResult", "code_execution_result"),
     }
 )
-_ROLES = {"user": "user", "model": "assistant"}
+ROLES = {"user": "user", "model": "assistant"}
 _TEXT_KEYS = frozenset({"text", "thought", "thought_signature", "thoughtSignature"})
 _CALL_KEYS = frozenset({"id", "name", "args"})
 _RESULT_KEYS = frozenset({"id", "name", "response", "parts"})
@@ -44,8 +44,8 @@ def snake_case(key: str) -> str:
 
 def read_message(keys: Json, path: str, keeps: Collection[str]) -> Draft:
     role = keys.get("role") or "user"
-    if len(keys) <= 2 and type(role) is str and role in _ROLES and (len(keys) == 1 or "role" in keys):
-        draft = Draft(Message(_ROLES[role], None, path), keys["parts"])
+    if len(keys) <= 2 and type(role) is str and role in ROLES and (len(keys) == 1 or "role" in keys):
+        draft = Draft(Message(ROLES[role], None, path), keys["parts"])
     else:
         keys = keys | {"role": "assistant" if role == "model" else role, "content": keys["parts"]}
         del keys["parts"]

@@ -10,8 +10,10 @@ from chat_templating.messages.keys import (
     WEIGHT_KEYS,
     held_elsewhere,
     is_empty,
+    is_nan,
     keys_of,
     label_at,
+    no_part,
     object_at,
     text_at,
     unknown_key,
@@ -31,7 +33,7 @@ _NESTED_CALL_KEYS = frozenset({"type", "id", "tool_call_id", "call_id", "functio
 _FUNCTION_KEYS = frozenset({"name", *ARGUMENT_KEYS})
 _FLAT_CALL_KEYS = _NESTED_CALL_KEYS | _FUNCTION_KEYS
 _LANGCHAIN_CALL_KEYS = frozenset({"type", "id", "name", "args"})
-_BARE_TEXT_KEYS = NO_CONTENT | {"type", "text"}
+BARE_TEXT_KEYS = NO_CONTENT | {"type", "text"}
 # Mistral says whether a block of reasoning is `closed`.
 _REASONING_KEYS = frozenset({"type", "closed"})
 _THINKING_KEYS = frozenset({"type", "thinking", "signature"})
@@ -136,7 +138,7 @@ def _take_reasoning(message: Message, labels: Json, keeps: Collection[str]) -> N
                 message.reasoning, message.reasoning_path = value, f"{message.path}.{key}"
             if value in ("", message.reasoning):
                 del labels[key]
-        elif is_empty(value) or value != value:
+        elif is_empty(value) or is_nan(value):
             del labels[key]
         elif isinstance(value, (list, tuple, dict)) and key not in keeps:
             raise ChatTemplateError(f"{message.path}.{key} must be text, not a {type(value).__name__}.")
@@ -167,8 +169,7 @@ def read_calls(value: Any, path: str, keeps: Collection[str]) -> list[Call]:
         if keys_of(value) is not None:
             return [read_call(value, path, keeps)]
         value = plain(value, path)
-        # pandas fills a missing cell with NaN.
-        if not value or value != value:
+        if not value or is_nan(value):
             return []
         value = value if isinstance(value, (list, tuple)) else [value]
     return [read_call(call, f"{path}[{index}]", keeps) for index, call in enumerate(value)]
@@ -217,11 +218,11 @@ def _read_function(keys: Json, call_path: str, path: str) -> Call:
 
 def read_text(keys: Json, path: str, keeps: Collection[str]) -> Part:
     """Data sets also put the text under `value` or `content`, and a refusal has it under its own name."""
-    if _BARE_TEXT_KEYS.issuperset(keys) and type(text := keys.get("text")) is str:
+    if BARE_TEXT_KEYS.issuperset(keys) and type(text := keys.get("text")) is str:
         return Part("text", path, text)
     key = "text" if "text" in keys else next((key for key in ("refusal", "value", "content") if key in keys), "text")
     if not isinstance(keys.get(key), str):
-        raise ChatTemplateError(f"{path} is no content part. Write text as {{'type': 'text', 'text': '...'}}.")
+        raise no_part(path)
     part = Part("text", path, text_at(keys, key, path), weight=weight_of(keys, path))
     if kept := unread(keys, WEIGHT_KEYS | {"type", key}, path, keeps):
         part.fields = {"type": "text", "text": part.text} | kept
