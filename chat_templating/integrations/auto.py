@@ -1,6 +1,7 @@
 """`install()`: transformers' `Auto` classes return our tokenizers and processors.
 
-It may run while transformers is being imported, so everything that needs transformers is imported on use.
+It may run while transformers is being imported, so everything that needs transformers is imported on use. For that
+reason the modules to patch are named here, and not in `compat`.
 """
 
 import copy

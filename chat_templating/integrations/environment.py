@@ -1,14 +1,22 @@
 """The settings of `chat-templating run` and of the vLLM plug-in, which reach each process through its environment."""
 
 import os
+from typing import NamedTuple
 
 from chat_templating.errors import ChatTemplateError
 
-# Each variable, the setting that it changes, and the default of that setting.
+
+class _Switch(NamedTuple):
+    variable: str
+    setting: str
+    # The setting's value where the variable is off.
+    default: bool
+
+
 _SWITCHES = (
-    ("CHAT_TEMPLATING_UNLOCKED", "locked", True),
-    ("CHAT_TEMPLATING_ALLOW_DROPPED", "allow_dropped", False),
-    ("CHAT_TEMPLATING_NO_REARRANGE", "rearrange", True),
+    _Switch("CHAT_TEMPLATING_UNLOCKED", "locked", True),
+    _Switch("CHAT_TEMPLATING_ALLOW_DROPPED", "allow_dropped", False),
+    _Switch("CHAT_TEMPLATING_NO_REARRANGE", "rearrange", True),
 )
 _IS_ON = {"1": True, "true": True, "0": False, "false": False, "": False}
 

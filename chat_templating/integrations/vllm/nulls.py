@@ -12,7 +12,7 @@ _STAND_IN = f"x{secrets.token_hex(12)}"
 _KEYS = ("description", "parameters")
 
 
-def with_stand_ins(tools: Sequence[Json]) -> list[Json] | None:
+def hide_nulls(tools: Sequence[Json]) -> list[Json] | None:
     """None if no tool has such a null."""
     changed, has_nulls = list(tools), False
     for at, tool in enumerate(tools):
@@ -22,7 +22,7 @@ def with_stand_ins(tools: Sequence[Json]) -> list[Json] | None:
     return changed if has_nulls else None
 
 
-def with_nulls(text: str) -> str | None:
+def restore_nulls(text: str) -> str | None:
     """None if the template wrote a stand-in in another way than as JSON, where vLLM's prompt would say `None`."""
     restored = text.replace(f'"{_STAND_IN}"', "null")
     return None if _STAND_IN in restored else restored

@@ -9,7 +9,7 @@ from vllm.renderers.params import ChatParams
 
 from chat_templating.encoding import codec_for
 from chat_templating.errors import ChatTemplateError
-from chat_templating.integrations.vllm.nulls import with_nulls, with_stand_ins
+from chat_templating.integrations.vllm.nulls import hide_nulls, restore_nulls
 from chat_templating.messages import Json
 from chat_templating.template import ChatTemplate
 from chat_templating.template.profile.switches import THINKING_SWITCH
@@ -44,8 +44,8 @@ def render_text(
             model_config, tokenizer, conversation, tools=tools, chat_template=source, tokenize=False, **arguments
         )
 
-    stand_ins = with_stand_ins(tools) if isinstance(tools, list) else None
-    if stand_ins and template.profile.schemas.prints_json and (text := with_nulls(render(stand_ins))):
+    stand_ins = hide_nulls(tools) if isinstance(tools, list) else None
+    if stand_ins and template.profile.schemas.prints_json and (text := restore_nulls(render(stand_ins))):
         return text
     # As a plain string it may be truncated, which vLLM does to find an overflow and where a request asks for it.
     return str.__str__(render(tools))

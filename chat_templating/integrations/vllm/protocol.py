@@ -6,6 +6,7 @@ from typing import Any
 from vllm.entrypoints.generate.base.protocol import DeltaFunctionCall, DeltaMessage, DeltaToolCall
 
 from chat_templating.messages import Json
+from chat_templating.replies import ReplyStream
 
 
 def as_delta_message(deltas: Iterable[Json]) -> DeltaMessage | None:
@@ -25,6 +26,14 @@ def as_delta_message(deltas: Iterable[Json]) -> DeltaMessage | None:
     if calls:
         return DeltaMessage(**texts, tool_calls=list(calls.values()))
     return DeltaMessage(**texts) if texts else None
+
+
+def read_whole(stream: ReplyStream, text: str) -> Json:
+    """The message of a reply. vLLM does not say whether the model ended it, so nothing is taken for complete."""
+    stream.feed(text)
+    stream.finish()
+    assert stream.message is not None
+    return stream.message
 
 
 def keep_markup(request: Any) -> Any:

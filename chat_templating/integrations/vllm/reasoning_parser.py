@@ -10,10 +10,11 @@ from vllm.reasoning import ReasoningParser
 from chat_templating.encoding import codec_for, options_for
 from chat_templating.errors import ChatTemplateError
 from chat_templating.integrations.vllm.prompting import variables_among
-from chat_templating.integrations.vllm.protocol import as_delta_message, keep_markup
+from chat_templating.integrations.vllm.protocol import as_delta_message, keep_markup, read_whole
 from chat_templating.integrations.vllm.tokenizer import chat_tokenizer_behind
 from chat_templating.messages import Json
 from chat_templating.replies import ReplyStream, reasoning_has_ended, reply_format
+from chat_templating.replies.ids import decoded
 from chat_templating.template.profile.switches import THINKING_SWITCH
 from chat_templating.template.samples import QUESTION
 
@@ -67,7 +68,7 @@ class DerivedReasoningParser(ReasoningParser):
         if closing in self._codec.control_tokens:
             return self._codec.control_tokens[closing] in new
         before = input_ids[-len(closing) - len(new) : len(input_ids) - len(new)]
-        return self._ours.decode([*before, *new]).count(closing) > self._ours.decode(list(before)).count(closing)
+        return decoded(self._ours, [*before, *new]).count(closing) > decoded(self._ours, list(before)).count(closing)
 
     def extract_content_ids(self, input_ids: list[int]) -> list[int]:
         ends = range(len(input_ids), 0, -1)
@@ -83,11 +84,9 @@ class DerivedReasoningParser(ReasoningParser):
         self._counter = None
         stream = ReplyStream(self._ours, self._prompt, parse_calls=False)
         prefill = as_delta_message(stream.feed("")) or DeltaMessage()
-        stream.feed(model_output)
-        stream.finish()
-        assert stream.message is not None
-        reasoning = stream.message.get("reasoning_content", "").removeprefix(prefill.reasoning or "")
-        content = stream.message["content"].removeprefix(prefill.content or "")
+        message = read_whole(stream, model_output)
+        reasoning = message.get("reasoning_content", "").removeprefix(prefill.reasoning or "")
+        content = message["content"].removeprefix(prefill.content or "")
         if not stream.reasoning_has_ended and (calls := self._calls_that_end(reasoning)):
             reasoning, content = reasoning.removesuffix(calls).rstrip(), calls
         return reasoning or None, content or None
@@ -131,7 +130,7 @@ class DerivedReasoningParser(ReasoningParser):
         return stream
 
     def _last_text(self, ids: Sequence[int], count: int) -> str:
-        return self._ours.decode(list(ids[-count:]))
+        return decoded(self._ours, list(ids[-count:]))
 
     def _is_switched_off(self) -> bool:
         """Whether the template has a switch for thinking, and this request gives the prompt of its off position."""
@@ -152,11 +151,8 @@ class DerivedReasoningParser(ReasoningParser):
         if not opening or opening not in reasoning:
             return ""
         calls = reasoning[reasoning.index(opening) :]
-        stream = ReplyStream(self._ours, "", parse_reasoning=False)
-        stream.feed(calls)
-        stream.finish()
-        assert stream.message is not None
-        return calls if stream.calls and not stream.message["content"].strip() else ""
+        message = read_whole(ReplyStream(self._ours, "", parse_reasoning=False), calls)
+        return calls if "tool_calls" in message and not message["content"].strip() else ""
 
 
 class _ReasoningCounter:

@@ -64,11 +64,11 @@ class ChatRenderer(hf.HfRenderer):
 
     def render_messages(self, messages: list[Json], params: ChatParams) -> tuple[list[Json], TextPrompt]:
         arguments, placeholders = self._parsing_arguments(messages, params)
-        return self._render(_Parsed(*parse_chat_messages(*arguments)), params, placeholders)
+        return self._render(_Parsed(*parse_chat_messages(**arguments)), params, placeholders)
 
     async def render_messages_async(self, messages: list[Json], params: ChatParams) -> tuple[list[Json], TextPrompt]:
         arguments, placeholders = self._parsing_arguments(messages, params)
-        parsed = _Parsed(*await parse_chat_messages_async(*arguments))
+        parsed = _Parsed(*await parse_chat_messages_async(**arguments))
         has_clients_template = self.chat_template_config.trust_request_chat_template
         if _is_short(parsed.conversation) and not has_clients_template:
             return self._render(parsed, params, placeholders)
@@ -76,14 +76,20 @@ class ChatRenderer(hf.HfRenderer):
 
     def _parsing_arguments(
         self, messages: list[Json], params: ChatParams
-    ) -> tuple[tuple[Any, ...], Placeholders | None]:
+    ) -> tuple[dict[str, Any], Placeholders | None]:
         content_format, placeholders = self._resolve_content_format(params), None
         if content_format == "string" and self.model_config.is_multimodal_model:
             messages = [_with_listed_parts(message) for message in messages]
             if has_non_text_content(messages):
                 placeholders = Placeholders(messages)
                 messages = placeholders.messages_for_vllm
-        arguments = (messages, self.model_config, content_format, params.media_io_kwargs, params.mm_processor_kwargs)
+        arguments = {
+            "messages": messages,
+            "model_config": self.model_config,
+            "content_format": content_format,
+            "media_io_kwargs": params.media_io_kwargs,
+            "mm_processor_kwargs": params.mm_processor_kwargs,
+        }
         return arguments, placeholders
 
     def _render(

@@ -8,7 +8,7 @@ from vllm.entrypoints.generate.base.protocol import DeltaMessage, ExtractedToolC
 from vllm.tool_parsers import ToolParser
 
 from chat_templating.encoding import codec_for
-from chat_templating.integrations.vllm.protocol import as_delta_message, keep_markup
+from chat_templating.integrations.vllm.protocol import as_delta_message, keep_markup, read_whole
 from chat_templating.integrations.vllm.tokenizer import chat_tokenizer_behind
 from chat_templating.messages import Json
 from chat_templating.replies import ReplyStream, reply_format
@@ -35,12 +35,9 @@ class DerivedToolParser(ToolParser):
         return keep_markup(super().adjust_request(request))
 
     def extract_tool_calls(self, model_output: str, request: Any) -> ExtractedToolCallInformation:
-        stream = self._new_stream(parse_calls=request.tool_choice != "none")
-        stream.feed(model_output)
-        stream.finish()
-        assert stream.message is not None
-        calls = [_as_tool_call(call) for call in stream.message.get("tool_calls", ())]
-        content = stream.message["content"] or None
+        message = read_whole(self._new_stream(parse_calls=request.tool_choice != "none"), model_output)
+        calls = [_as_tool_call(call) for call in message.get("tool_calls", ())]
+        content = message["content"] or None
         return ExtractedToolCallInformation(tools_called=bool(calls), tool_calls=calls, content=content)
 
     def extract_tool_calls_streaming(
