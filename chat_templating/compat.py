@@ -43,7 +43,7 @@ def _batch_encoding_class() -> type["BatchEncoding"]:
 
 
 def batch_encoding(data: dict[str, Any], encodings: Sequence[Any] | None) -> "BatchEncoding":
-    """Its constructor takes as long as rendering a short chat, and only sets these."""
+    """A `BatchEncoding`, made without its constructor, which takes as long as rendering a short chat."""
     result = object.__new__(_batch_encoding_class())
     result.data, result._encodings, result._n_sequences = data, encodings, None if encodings is None else 1
     return result
@@ -59,6 +59,14 @@ SPECIAL_TOKENS_KEY = "_special_tokens_map"
 BACKEND_KEY = "_tokenizer"
 
 
+# The methods through which a tokenizer encodes.
+ENCODING_HOOKS = ("__call__", "_encode_plus")
+# Where the base classes of tokenizers and processors are defined.
+BASE_MODULES = (
+    "transformers.tokenization_utils_base",
+    "transformers.tokenization_utils_tokenizers",
+    "transformers.processing_utils",
+)
 # The methods through which `save_pretrained` writes and uploads a template.
 SAVING_HOOKS = ("save_chat_templates", "_upload_modified_files")
 
@@ -81,14 +89,14 @@ class PrivateHooks:
     _around_upload: Callable[..., Any]
     _after_adding_tokens: Callable[[], None]
 
-    def _base(self, padded: bool = False) -> Any:
+    def _base(self, *, padded: bool = False) -> Any:
         return super(PrivateHooks, self._view_for_padding() if padded else self)
 
     def _get_padding_truncation_strategies(self, padding: Any = False, *args: Any, **options: Any) -> Any:
-        return self._base(bool(padding))._get_padding_truncation_strategies(padding, *args, **options)
+        return self._base(padded=bool(padding))._get_padding_truncation_strategies(padding, *args, **options)
 
     def _encode_plus(self, text: Any, text_pair: Any = None, **options: Any) -> Any:
-        base = self._base(options.get("padding_strategy", "do_not_pad") != "do_not_pad")
+        base = self._base(padded=options.get("padding_strategy", "do_not_pad") != "do_not_pad")
         return self._around_encoding(base._encode_plus, text, {"text_pair": text_pair, **options})
 
     def _pad(self, encoded_inputs: Any, *args: Any, padding_side: str | None = None, **options: Any) -> Any:
@@ -108,6 +116,11 @@ class PrivateHooks:
 PROCESSOR_SAVING_HOOKS = ("_upload_modified_files",)
 # A processor that overrides one of these takes more from a chat than its text and its media.
 CHAT_READING_HOOKS = ("_multimodal_inputs_from_conversations", "_normalize_conversations")
+
+
+def names_a_part(attribute: str) -> bool:
+    """Older processors name their parts in attributes such as `tokenizer_class`, sought only on the class itself."""
+    return attribute.endswith("_class")
 
 
 class PrivateProcessorHooks:

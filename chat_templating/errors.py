@@ -1,4 +1,4 @@
-"""The errors this package raises."""
+"""The errors that this package raises, and the import of optional dependencies, which raises one."""
 
 import importlib
 from types import ModuleType

@@ -5,6 +5,7 @@ import importlib
 from collections.abc import Iterable
 from typing import Any
 
+from chat_templating.compat import names_a_part
 from chat_templating.encoding.overrides import classes_defining
 
 
@@ -20,7 +21,7 @@ class Subclasses:
         self.of = functools.cache(self._make)
 
     def add_mixin(self, instance: Any) -> Any:
-        """In place."""
+        """Change the class of `instance`, in place, to the one that has the mixin."""
         if not isinstance(instance, self._mixin):
             base: type = type(instance)
             instance.__class__ = self.of(base)
@@ -35,7 +36,7 @@ class Subclasses:
         """A view of the base class that keeps our `hooks`, or None where a subclass changes more than that."""
         base = self.base_of(type(instance))
         ours = [cls for cls in type(instance).__mro__ if issubclass(cls, self._mixin) and cls is not self._mixin]
-        own = {name for cls in ours for name in vars(cls) if not name.endswith("_class")}
+        own = {name for cls in ours for name in vars(cls) if not names_a_part(name)}
         if any(hasattr(base, name) and (name == "__init__" or not name.startswith("__")) for name in own):
             return None
         view: Any = object.__new__(base)
@@ -43,6 +44,7 @@ class Subclasses:
         return view
 
     def by_name(self, name: str) -> type:
+        """The class whose `__qualname__` this is."""
         module, colon, qualified = name.replace("/", ".").partition(":")
         if not colon:
             raise AttributeError(f"module {self._mixin.__module__!r} has no attribute {name!r}")
@@ -52,8 +54,7 @@ class Subclasses:
         # In a qualified name, dots would mean attributes.
         qualified = f"{base.__module__}:{base.__qualname__}".replace(".", "/")
         own = {"__module__": self._mixin.__module__, "__qualname__": qualified, "__doc__": base.__doc__}
-        # Older processors name their parts in attributes, which transformers seeks only on the class itself.
-        own |= {name: value for name, value in vars(base).items() if name.endswith("_class")}
+        own |= {name: value for name, value in vars(base).items() if names_a_part(name)}
         if hasattr(self._mixin, "default_chat_template") and hasattr(base, "default_chat_template"):
             own["default_chat_template"] = base.default_chat_template
         bases: tuple[type, ...] = (self._mixin, base)

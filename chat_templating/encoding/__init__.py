@@ -4,6 +4,5 @@ from chat_templating.encoding.binding import BoundChat, bind_chat
 from chat_templating.encoding.codec import ChatCodec
 from chat_templating.encoding.registry import codec_for, forget, templates_of
 from chat_templating.encoding.settings import options_for
-from chat_templating.template.prompt_text import PromptText
 
-__all__ = ["BoundChat", "ChatCodec", "PromptText", "bind_chat", "codec_for", "forget", "options_for", "templates_of"]
+__all__ = ["BoundChat", "ChatCodec", "bind_chat", "codec_for", "forget", "options_for", "templates_of"]

@@ -9,7 +9,7 @@ from chat_templating.template.markers import common_start
 from chat_templating.template.spans import Range
 
 # A piece with more bounds than this is encoded once with offsets, and not once more for each.
-_FEW = 4
+_FEW_BOUNDS = 4
 
 
 def labelled_row(encoder: Encoder, text: str, learned: Sequence[Range]) -> Row:
@@ -60,7 +60,7 @@ def _count_within(
 ) -> None:
     """Extend `counts` by the `bounds` of a piece, whose ids are `ids[before:]`."""
     # The start of an escaped token, without the rest, is not seen to be one, and would keep its mark.
-    if len(bounds) > _FEW or encoder.escaper.mark in piece[: bounds[-1]]:
+    if len(bounds) > _FEW_BOUNDS or encoder.escaper.mark in piece[: bounds[-1]]:
         offsets = encoder.offsets(piece, continues)
         for bound in bounds:
             counts.append(before + _count_by_offsets(offsets, bound, is_end=len(counts) % 2 == 1))
@@ -85,7 +85,9 @@ def _count_by_lengths(encoder: Encoder, ids: list[int], count: int, head: list[i
     while count < len(ids) and len(encoder.token(ids[count])) <= remaining:
         remaining -= len(encoder.token(ids[count]))
         count += 1
-    return min(count + (is_end and remaining > 0), len(ids))
+    if is_end and remaining > 0:
+        count += 1
+    return min(count, len(ids))
 
 
 def _count_by_offsets(offsets: list[Range], position: int, is_end: bool) -> int:

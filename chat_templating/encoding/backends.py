@@ -87,8 +87,11 @@ def tokens_of(encoding: Encoding) -> list[Token]:
 def encoding_of(tokens: list[Token], spellings: list[str]) -> Encoding:
     """`Encoding` has no constructor for this, so it is made as `pickle` makes it."""
     words: list[int] = []
+    word = -1
     for token in tokens:
-        words.append(words[-1] + token.opens_word if words else 0)
+        if token.opens_word or not words:
+            word += 1
+        words.append(word)
     state = {
         "ids": [token.id for token in tokens],
         "type_ids": [0] * len(tokens),

@@ -28,6 +28,8 @@ _TRUNCATIONS = (True, "longest_first", "only_first")
 
 @dataclass(slots=True)
 class Row:
+    """One text with its ids, before padding."""
+
     text: str
     ids: list[int]
     # The tokens that are learned.
@@ -88,6 +90,7 @@ OUTPUT_OPTIONS = frozenset(field.name for field in fields(OutputOptions))
 
 
 def cut(row: Row, limit: int, side: str) -> None:
+    """Shorten `row` in place to `limit` tokens. An added BOS or EOS stays."""
     excess = len(row.ids) - limit
     if excess <= 0:
         return
@@ -108,6 +111,7 @@ def cut(row: Row, limit: int, side: str) -> None:
 def pack(
     tokenizer: "PreTrainedTokenizerBase", encoder: Encoder, rows: list[Row], output: OutputOptions, is_batch: bool
 ) -> "BatchEncoding":
+    """The rows as `output` asks for them. Without `is_batch`, the one row's lists are not nested."""
     side = output.padding_side or tokenizer.padding_side
     if side not in ("left", "right"):
         raise ChatTemplateError(f"padding_side must be 'left' or 'right', not {side!r}.")
@@ -126,9 +130,10 @@ def pack(
             data[name] = _values(name, encoder, rows[0])
     if output.return_length and not output.return_tensors:
         data["length"] = [max(len(row.ids), width) for row in rows]
-    for row in rows if output.max_length is None else ():
-        if len(row.ids) > tokenizer.model_max_length:
-            warn_if_too_long(tokenizer, row.ids, output.verbose)
+    if output.max_length is None:
+        for row in rows:
+            if len(row.ids) > tokenizer.model_max_length:
+                warn_if_too_long(tokenizer, row.ids, output.verbose)
     pad_id = fills.get("input_ids", 0)
     return batch_encoding(data, Encodings(encoder, rows, width, side, pad_id) if encoder.has_encodings else None)
 
@@ -143,9 +148,9 @@ class _Padding(NamedTuple):
 def _column_names(tokenizer: "PreTrainedTokenizerBase", output: OutputOptions) -> list[str]:
     usual = tokenizer.model_input_names
     names = ["input_ids"]
-    if "token_type_ids" in usual if output.return_token_type_ids is None else output.return_token_type_ids:
+    if output.return_token_type_ids or (output.return_token_type_ids is None and "token_type_ids" in usual):
         names.append("token_type_ids")
-    if "attention_mask" in usual if output.return_attention_mask is None else output.return_attention_mask:
+    if output.return_attention_mask or (output.return_attention_mask is None and "attention_mask" in usual):
         names.append("attention_mask")
     if output.return_special_tokens_mask:
         names.append("special_tokens_mask")
@@ -182,7 +187,9 @@ def _around(row: Row, own: list[Any], filler: Any) -> list[Any]:
 
 def _lists(names: list[str], encoder: Encoder, rows: list[Row], padding: _Padding) -> dict[str, list[Any]]:
     columns = {name: [_values(name, encoder, row) for row in rows] for name in names}
-    for name, column in columns.items() if padding.fills else ():
+    if not padding.fills:
+        return columns
+    for name, column in columns.items():
         for at, values in enumerate(column):
             filling = [padding.fills[name]] * (padding.width - len(values))
             column[at] = filling + values if padding.side == "left" else values + filling

@@ -1,13 +1,16 @@
 """From a call's arguments to the template and the renderer for each of its chats."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from chat_templating.encoding.codec import ChatCodec
 from chat_templating.encoding.registry import codec_for
 from chat_templating.errors import ChatTemplateError
 from chat_templating.template.inputs import Inputs
 from chat_templating.template.renderer import Renderer
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -20,14 +23,14 @@ class BoundChat(NamedTuple):
     conversation: Any
 
 
-def bind_chat(tokenizer: Any, chat_template: str | None, inputs: Inputs) -> BoundChat:
+def bind_chat(tokenizer: "PreTrainedTokenizerBase", chat_template: str | None, inputs: Inputs) -> BoundChat:
     """`inputs.conversation` is one list of messages or one whole request, whose tools may choose the template."""
     inputs = inputs.with_request_body()
     codec = codec_for(tokenizer, chat_template, inputs.tools)
     return BoundChat(codec, *codec.bind(inputs))
 
 
-def bind_batch(tokenizer: Any, chat_template: str | None, inputs: Inputs) -> list[BoundChat]:
+def bind_batch(tokenizer: "PreTrainedTokenizerBase", chat_template: str | None, inputs: Inputs) -> list[BoundChat]:
     """`inputs.conversation` is a batch. Its plain lists share one renderer."""
     shared: BoundChat | None = None
 

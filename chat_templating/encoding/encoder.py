@@ -52,7 +52,7 @@ class Encoder(ABC):
         if ids is None:
             if len(self._headers) >= _MAX_HEADERS:
                 self._headers.clear()
-            ids = self._headers[text] = self.encode(text, True)
+            ids = self._headers[text] = self.encode(text, continues=True)
         return ids
 
     def tokens(self, text: str, continues: bool = False) -> list[Token]:
@@ -206,7 +206,7 @@ class Encoder(ABC):
         for at, letter in enumerate(content, token.start):
             start, end = (at, at + 1) if is_verbatim else (token.start, token.end)
             letter_id = self._id_of(letter)
-            for part in self._ordinary_ids(letter, True, None) if letter_id is None else [letter_id]:
+            for part in self._ordinary_ids(letter, continues=True, after=None) if letter_id is None else [letter_id]:
                 tokens.append(Token(part, start, end, token.opens_word and not tokens))
         return tokens
 

@@ -8,6 +8,7 @@ from typing import Any
 from tokenizers import Tokenizer
 from tokenizers.normalizers import Normalizer
 from tokenizers.pre_tokenizers import PreTokenizer
+from tokenizers.processors import PostProcessor
 
 from chat_templating.encoding.added_tokens import AddedTokens
 
@@ -18,11 +19,16 @@ def steps_of(stage: Normalizer | PreTokenizer | None) -> list[Step]:
     """In order, with sequences unpacked."""
     if stage is None:
         return []
+    state = state_of(stage)
+    return [{"type": "Custom"}] if state is None else list(_unpacked(json.loads(state)))
+
+
+def state_of(stage: Normalizer | PreTokenizer | PostProcessor) -> bytes | None:
+    """As JSON. None for a step that is written in Python."""
     try:
-        state = stage.__getstate__()
-    except Exception:  # A step written in Python cannot be serialized, and `tokenizers` raises the bare class.
-        return [{"type": "Custom"}]
-    return list(_unpacked(json.loads(state)))
+        return stage.__getstate__()
+    except Exception:  # `tokenizers` raises the bare class.
+        return None
 
 
 def _unpacked(step: Step) -> Iterator[Step]:

@@ -3,16 +3,20 @@
 import warnings
 import weakref
 from copy import copy
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from chat_templating.compat import BACKEND_KEY, SPECIAL_TOKENS_KEY
 from chat_templating.encoding.codec import ChatCodec
 from chat_templating.encoding.encoder import Encoder
 from chat_templating.encoding.overrides import classes_defining, encodes_its_own_way
+from chat_templating.encoding.pipeline import state_of
 from chat_templating.encoding.python_encoder import PythonEncoder
 from chat_templating.encoding.rust_encoder import RustEncoder
 from chat_templating.template.chat_template import compile_template
 from chat_templating.template.selection import select_template
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
 
 _MAX_CODECS = 32
 
@@ -20,14 +24,16 @@ _MAX_CODECS = 32
 class _Vocabulary:
     """A tokenizer's encoder and codecs, with what is needed to see quickly that they still hold."""
 
-    def __init__(self, tokenizer: Any, previous: "_Vocabulary | None") -> None:
+    def __init__(self, tokenizer: "PreTrainedTokenizerBase", previous: "_Vocabulary | None") -> None:
         self.held = vars(tokenizer).get(BACKEND_KEY)
         self.backend = backend = self.held if tokenizer.is_fast else None
         self.special_tokens = dict(vars(tokenizer)[SPECIAL_TOKENS_KEY])
         # A copy, so that a change in place is noticed.
         self.declared = copy(vars(tokenizer).get("chat_control_tokens"))
         steps = () if backend is None else (backend.normalizer, backend.pre_tokenizer, backend.post_processor)
-        self.contents = (backend, tokenizer.added_tokens_decoder.copy(), [_state_of(step) for step in steps])
+        # A step that cannot be serialized may have changed, so it equals nothing.
+        states = [None if step is None else state_of(step) or object() for step in steps]
+        self.contents = (backend, tokenizer.added_tokens_decoder.copy(), states)
         self.encoder: Encoder
         self.codecs: dict[str, ChatCodec] = {}
         if previous is not None and previous.contents == self.contents:
@@ -45,29 +51,22 @@ class _Vocabulary:
         self.is_stale = False
 
 
-def _state_of(step: Any) -> Any:
-    try:
-        return None if step is None else step.__getstate__()
-    except Exception:  # A step written in Python cannot be serialized, and `tokenizers` raises the bare class.
-        return object()
-
-
 _vocabularies: dict[int, _Vocabulary] = {}
 _warned_of_default: weakref.WeakSet[type] = weakref.WeakSet()
 
 
-def forget(tokenizer: Any) -> None:
+def forget(tokenizer: "PreTrainedTokenizerBase") -> None:
     """Say that the vocabulary may have changed."""
     if vocabulary := _vocabularies.get(id(tokenizer)):
         vocabulary.is_stale = True
 
 
-def templates_of(tokenizer: Any) -> str | dict[str, str] | None:
+def templates_of(tokenizer: "PreTrainedTokenizerBase") -> str | dict[str, str] | None:
     """The checkpoint's templates, or else the default of the tokenizer's class."""
     return tokenizer.chat_template or getattr(tokenizer, "default_chat_template", None)
 
 
-def source_for(tokenizer: Any, chat_template: str | None, tools: Any) -> str:
+def source_for(tokenizer: "PreTrainedTokenizerBase", chat_template: str | None, tools: Any) -> str:
     templates = templates_of(tokenizer)
     source = select_template(templates, chat_template, tools)
     if chat_template is None and not tokenizer.chat_template and type(tokenizer) not in _warned_of_default:
@@ -80,7 +79,7 @@ def source_for(tokenizer: Any, chat_template: str | None, tools: Any) -> str:
     return source
 
 
-def _vocabulary_of(tokenizer: Any) -> _Vocabulary:
+def _vocabulary_of(tokenizer: "PreTrainedTokenizerBase") -> _Vocabulary:
     known = _vocabularies.get(id(tokenizer))
     # A tokenizer's class has `__getattr__`, which slows every attribute.
     state = tokenizer.__dict__
@@ -98,18 +97,18 @@ def _vocabulary_of(tokenizer: Any) -> _Vocabulary:
     return known
 
 
-def share_vocabulary(tokenizer: Any, view: Any) -> None:
+def share_vocabulary(tokenizer: "PreTrainedTokenizerBase", view: "PreTrainedTokenizerBase") -> None:
     """Let a shallow copy of the tokenizer use its encoder and codecs as they are now."""
     if id(view) not in _vocabularies:
         weakref.finalize(view, _vocabularies.pop, id(view), None)
     _vocabularies[id(view)] = _vocabulary_of(tokenizer)
 
 
-def encoder_for(tokenizer: Any) -> Encoder:
+def encoder_for(tokenizer: "PreTrainedTokenizerBase") -> Encoder:
     return _vocabulary_of(tokenizer).encoder
 
 
-def codec_for(tokenizer: Any, chat_template: str | None = None, tools: Any = None) -> ChatCodec:
+def codec_for(tokenizer: "PreTrainedTokenizerBase", chat_template: str | None = None, tools: Any = None) -> ChatCodec:
     known = _vocabulary_of(tokenizer)
     source = tokenizer.chat_template
     if known.chooses_its_template:

@@ -34,23 +34,25 @@ class RustEncoder(Encoder):
 
     def encode(self, text: str, continues: bool = False) -> list[int]:
         if not self._build.is_done:
-            self._build.count((not continues) + len(text) // _CHARACTERS_PER_USE, self._build_fast)
+            calls = 0 if continues else 1
+            self._build.count(calls + len(text) // _CHARACTERS_PER_USE, self._build_fast)
+        # The base class's line again, which saves every request a call.
         return self._escaped_ids(text, continues) if self.escaper.mark in text else self._whole_ids(text, continues)
 
     def encode_many(self, texts: Sequence[str]) -> list[list[int]]:
         if not self._build.is_done:
             self._build.count(1 + sum(map(len, texts)) // _CHARACTERS_PER_USE, self._build_fast)
-        if self._fast is None and all(map(self._is_plain, texts)):
+        if self._fast is None and all(map(self._needs_no_protection, texts)):
             return self._backends.ids(list(texts), Place.START, with_added=True)
         return super().encode_many(texts)
 
     def offsets(self, text: str, continues: bool = False) -> list[Range]:
-        if self._is_plain(text):
+        if self._needs_no_protection(text):
             return self._backends.encoding(text, self._place(continues), with_added=True).offsets
         return super().offsets(text, continues)
 
     def encoding(self, text: str) -> Encoding:
-        if self._is_plain(text):
+        if self._needs_no_protection(text):
             return self._backends.encoding(text, Place.START, with_added=True)
         tokens = self.tokens(text)
         return encoding_of(tokens, [self.token(token.id) for token in tokens])
@@ -80,7 +82,7 @@ class RustEncoder(Encoder):
             return None
         return pieces[0].id if len(pieces) == 1 else None
 
-    def _is_plain(self, text: str) -> bool:
+    def _needs_no_protection(self, text: str) -> bool:
         """Whether the tokenizer's own result is sure to be right."""
         return self.escaper.mark not in text and not (self._may_hold_lookalike and self._may_hold_lookalike(text))
 
@@ -124,7 +126,7 @@ class RustEncoder(Encoder):
 
     def _whole_tokens(self, text: str, continues: bool) -> list[Token]:
         encoding = self._backends.encoding(text, self._place(continues), with_added=True)
-        if not self._is_plain(text) and self._has_lookalike(encoding, text):
+        if not self._needs_no_protection(text) and self._has_lookalike(encoding, text):
             return self._split_tokens(text, (), continues)
         return tokens_of(encoding)
 

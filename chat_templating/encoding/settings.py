@@ -1,10 +1,13 @@
 """A tokenizer's own defaults for a call's options, and what a locked one refuses."""
 
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from chat_templating.errors import ChatTemplateError
 from chat_templating.template.options import RenderOptions
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
 
 # The settings that loading and `wrap` take.
 SETTINGS = ("allow_dropped", "sanitize_control_tokens", "rearrange", "locked")
@@ -13,7 +16,7 @@ SANITIZES = "_sanitizes_control_tokens"
 
 
 def options_for(
-    tokenizer: Any,
+    tokenizer: "PreTrainedTokenizerBase",
     *,
     add_generation_prompt: bool = False,
     continue_final_message: bool | str = False,
@@ -48,7 +51,7 @@ def options_for(
     )
 
 
-def for_learning(tokenizer: Any, options: RenderOptions, returns_dict: bool) -> RenderOptions:
+def for_learning(tokenizer: "PreTrainedTokenizerBase", options: RenderOptions, returns_dict: bool) -> RenderOptions:
     """The options of a call that asks for masks or labels."""
     if not returns_dict:
         raise ChatTemplateError(
@@ -57,7 +60,7 @@ def for_learning(tokenizer: Any, options: RenderOptions, returns_dict: bool) -> 
     return options._replace(write_reasoning=True, write_stop=True) if tokenizer.completes_replies else options
 
 
-def configure(tokenizer: Any, settings: dict[str, Any]) -> None:
+def configure(tokenizer: "PreTrainedTokenizerBase", settings: dict[str, Any]) -> None:
     """Set those of `SETTINGS` that are given and not None."""
     for name, value in settings.items():
         if value is not None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from chat_templating.compat import SPECIAL_TOKENS_KEY
 from chat_templating.encoding.batching import OUTPUT_OPTIONS, OutputOptions, Row, cut, pack
@@ -11,8 +11,13 @@ from chat_templating.errors import ChatTemplateError
 from chat_templating.template.escaping import may_be_escaped
 from chat_templating.template.prompt_text import OpenPromptText, PromptText
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
 
-def encode_texts(tokenizer: Any, base_encode: Callable[..., Any], text: Any, options: dict[str, Any]) -> Any:
+
+def encode_texts(
+    tokenizer: "PreTrainedTokenizerBase", base_encode: Callable[..., Any], text: Any, options: dict[str, Any]
+) -> Any:
     """`base_encode` is the base class's `_encode_plus`, which does the work unless it would get it wrong."""
     batched = isinstance(text, (list, tuple))
     texts = text if batched else [text]
@@ -64,7 +69,7 @@ def encode_texts(tokenizer: Any, base_encode: Callable[..., Any], text: Any, opt
     return pack(tokenizer, encoder, rows, output, batched)
 
 
-def _refuse_to_cut_prompts(tokenizer: Any, texts: Sequence[str], output: OutputOptions) -> None:
+def _refuse_to_cut_prompts(tokenizer: "PreTrainedTokenizerBase", texts: Sequence[str], output: OutputOptions) -> None:
     """Cutting a prompt from the right would remove what tells the model to answer."""
     if tokenizer.truncation_side == "left":
         return
@@ -79,7 +84,7 @@ def _refuse_to_cut_prompts(tokenizer: Any, texts: Sequence[str], output: OutputO
             )
 
 
-def present_ends(tokenizer: Any, text: str) -> tuple[bool, bool]:
+def present_ends(tokenizer: "PreTrainedTokenizerBase", text: str) -> tuple[bool, bool]:
     """Whether the text needs no BOS before it, and whether it needs no EOS after it."""
     if isinstance(text, PromptText):
         return True, True

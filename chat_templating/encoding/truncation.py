@@ -1,4 +1,4 @@
-"""Making a prompt fit, without losing its frame."""
+"""Making a prompt fit, without losing its system messages, its last question or its generation prompt."""
 
 import re
 from bisect import bisect_left
@@ -68,8 +68,7 @@ def truncate_prompt(
 def _turn_starts(roles: list[str]) -> list[int]:
     """Where the kept part may begin: at a user's turn, or, after the last one, at a later round of tool use."""
     users = [index for index, role in enumerate(roles) if role == "user"]
-    after = roles[::-1].index("user") if users else 0
-    rounds = range(len(roles) - after + 1, len(roles))
+    rounds = range(users[-1] + 2, len(roles)) if users else ()
     return sorted({0, *users, *(index for index in rounds if roles[index - 1 : index + 1] == ["tool", "assistant"])})
 
 

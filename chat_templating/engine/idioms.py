@@ -27,7 +27,7 @@ def spell_boolean(run: Run, value: Any, true: str, false: str) -> str:
 def without_brackets(run: Run, subject: Any, start: int) -> Any:
     """`subject[start:-1]`. JSON that was just made is still whole without its outer brackets."""
     result = subject[start:-1]
-    made, sources = run.derivations[-1] if run.derivations else (None, ())
+    made, sources = run.derivations[-1] if run.derivations else ("", ())
     if made is subject and len(sources) == 1:
         (value,) = sources
         if type(value) in (dict, list) and subject[:1] + subject[-1:] in ("{}", "[]"):
