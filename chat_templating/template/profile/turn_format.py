@@ -145,7 +145,16 @@ class TurnFormat:
     @cached_property
     def ends(self) -> list[str]:
         """Each text that can end an assistant turn in a rendered chat."""
-        return list(filter(None, dict.fromkeys([*self._reply_end[0], *self._call_end, self.opener])))
+        ends = dict.fromkeys([*self._reply_end[0], *self._call_end, self.opener])
+        return [end for end in ends if end and end != self.text_closer]
+
+    @cached_property
+    def text_closer(self) -> str:
+        """One of `stops` that closes only a reply's text, since another always follows it and ends the turn."""
+        middle, final = (
+            self.units.visible(after(text, ANSWER))[:2] for text in (self._history, self._render(self._exchange))
+        )
+        return final[0] if middle == final and len(set(final) & set(self.stops)) == 2 else ""
 
     @cached_property
     def opener(self) -> str:
