@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from chat_templating.encoding.batching import IGNORED_LABEL
 from chat_templating.errors import ChatTemplateError
 from chat_templating.messages import Json
 
-IGNORED = -100
 # Columns of equal length: `input_ids`, `labels`, and perhaps `logprobs`, `message_indices` and `position_ids`.
 Example = dict[str, list[Any]]
 
@@ -46,7 +46,7 @@ class Run:
     samples: list[Placed] = field(default_factory=list)
 
     def example(self) -> Example:
-        labels, logprobs = [IGNORED] * len(self.ids), [0.0] * len(self.ids)
+        labels, logprobs = [IGNORED_LABEL] * len(self.ids), [0.0] * len(self.ids)
         for placed in self.samples:
             labels[placed.start : placed.end] = placed.sample.sampled
             if placed.sample.logprobs is not None:

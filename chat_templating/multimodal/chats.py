@@ -139,9 +139,9 @@ def _in_order(adapter: Adapter, chat: BoundChat, rendering: Rendering) -> list[P
 
 def _turns_are_in_order(rendering: Rendering) -> bool:
     """Whether each turn with media has text in the prompt, which shows that the turns stand as they were given."""
-    with_media = {turn for turn, _ in rendering.chat.media or ()}
-    written = [span.origin.turn for span in rendering.spans if span.origin.turn in with_media]
-    return set(written) == with_media and written == sorted(written)
+    media_turns = {turn for turn, _ in rendering.chat.media or ()}
+    written = [span.origin.turn for span in rendering.spans if span.origin.turn in media_turns]
+    return set(written) == media_turns and written == sorted(written)
 
 
 def _checked(adapter: Adapter, chat: RenderedChat) -> RenderedChat:

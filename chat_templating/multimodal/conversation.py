@@ -127,7 +127,13 @@ class MediaConversation(Conversation):
                 own = with_expansions(turn.prompt.ids(), canonical, row.ids[start:], control_ids, adapter.media_ids)
                 row.ids[start:] = own + turn.opening
             encoded.append(row)
-            return packed(adapter, [row], OutputOptions(return_tensors=asked.options.get("return_tensors")), None, True)
+            return packed(
+                adapter,
+                [row],
+                OutputOptions(return_tensors=asked.options.get("return_tensors")),
+                limit=None,
+                is_batch=True,
+            )
 
         inputs = run_processor(adapter, [rendered], _CALL, opener, encode)
         if not encoded:

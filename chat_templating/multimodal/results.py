@@ -16,7 +16,7 @@ from chat_templating.multimodal.adapter import Adapter
 from chat_templating.multimodal.arguments import CallOptions
 from chat_templating.multimodal.chats import RenderedChat, is_plain_text, render, with_media
 from chat_templating.multimodal.opening import Opener
-from chat_templating.multimodal.running import Measured, TokenizerCall, opener_for, run_processor
+from chat_templating.multimodal.running import StopAfterMeasuring, TokenizerCall, opener_for, run_processor
 from chat_templating.multimodal.support import unsupported
 from chat_templating.multimodal.text_only import text_layout, zeros_like
 from chat_templating.multimodal.tokenizing import ends_for, output_options, packed, rows_of
@@ -71,7 +71,7 @@ class _Call:
         rendered = self._each(self._render, chats)
         try:
             return self._run(rendered, call, self._stop_if_too_long)
-        except Measured as measured:
+        except StopAfterMeasuring as measured:
             rendered = self._each(self._within_limit, chats, rendered, measured.rows)
         return self._run(rendered, call, lambda chats, rows: None)
 
@@ -90,7 +90,7 @@ class _Call:
 
     def _stop_if_too_long(self, chats: list[RenderedChat], rows: list[Row]) -> None:
         if self._limit is not None and any(map(self._needs_fewer_turns, chats, rows)):
-            raise Measured(rows)
+            raise StopAfterMeasuring(rows)
 
     def _within_limit(self, chat: BoundChat, rendered: RenderedChat, row: Row) -> RenderedChat:
         if self._limit is None or not self._needs_fewer_turns(rendered, row):
@@ -99,11 +99,11 @@ class _Call:
 
     def _ids_of(self, chat: BoundChat) -> list[int]:
         def stop(chats: list[RenderedChat], rows: list[Row]) -> None:
-            raise Measured(rows)
+            raise StopAfterMeasuring(rows)
 
         try:
             self._run([render(self._adapter, chat, None)], replace(self._call, is_batch=False), stop)
-        except Measured as measured:
+        except StopAfterMeasuring as measured:
             return measured.rows[0].ids
         raise self._unseen()
 

@@ -27,7 +27,7 @@ class TokenizerCall(NamedTuple):
     expansions: list[list[Edit]]
 
 
-class Measured(Exception):
+class StopAfterMeasuring(Exception):
     """Ends a processor's call as soon as the length of its rows is known."""
 
     def __init__(self, rows: list[Row]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from chat_templating.encoding.alignment import encode_with_ranges
+from chat_templating.encoding.alignment import labelled_row
 from chat_templating.encoding.batching import OUTPUT_OPTIONS, OutputOptions, Row, cut, pack
 from chat_templating.encoding.binding import for_each_chat
 from chat_templating.encoding.registry import encoder_for
@@ -47,7 +47,9 @@ def rows_of(
         rows = [_learned_row(adapter, *each) for each in zip(chats, expanded, edits, strict=True)]
     else:
         rows = list(map(Row, expanded, encoder.encode_many(expanded)))
-    for chat, row in zip(chats, rows, strict=True) if options.get("add_special_tokens", True) else ():
+    if not options.get("add_special_tokens", True):
+        return rows
+    for chat, row in zip(chats, rows, strict=True):
         before, after = ends_for(adapter, row.text, chat.is_prompt)
         if before or after:
             row.ids, row.added = [*before, *row.ids, *after], (len(before), len(after))
@@ -67,8 +69,7 @@ def _learned_row(adapter: Adapter, chat: RenderedChat, expanded: str, reported: 
     if chat.media:
         # The template itself writes some of the tokens that frame a medium.
         ranges = subtract(ranges, [found.span() for found in adapter.media_run.finditer(expanded)])
-    ids, learned = encode_with_ranges(encoder_for(adapter.tokenizer), expanded, ranges)
-    return Row(expanded, ids, [(start, end) for start, end in learned if start < end])
+    return labelled_row(encoder_for(adapter.tokenizer), expanded, ranges)
 
 
 def output_options(chats: Sequence[RenderedChat], call: CallOptions, options: dict[str, Any]) -> OutputOptions:

@@ -4,9 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from chat_templating.errors import ChatTemplateError
+from chat_templating.messages import MEDIA
 from chat_templating.template.selection import DEFAULT, Templates
-
-_MEDIA = ("image", "audio", "video")
 
 
 def lost_media(present: Iterable[Templates], new: Templates, special_tokens: dict[str, str]) -> list[str]:
@@ -15,7 +14,7 @@ def lost_media(present: Iterable[Templates], new: Templates, special_tokens: dic
     pairs = {(source, new.get(name, new.get(DEFAULT))) for copy in present for name, source in copy.items()}
     return [
         medium
-        for medium in _MEDIA
+        for medium in MEDIA
         if any(
             before != after and _writes(before, medium, special_tokens) and not _writes(after, medium, special_tokens)
             for before, after in pairs

@@ -16,7 +16,7 @@ from chat_templating.template.masks import check_train_on
 from chat_templating.training import learnable
 from chat_templating.training.labelling import with_thinking_on
 from chat_templating.training.markup import MarkupReader, unlisted_tools
-from chat_templating.training.media_columns import with_media
+from chat_templating.training.media_columns import with_column_media
 from chat_templating.training.readers.columns import RowMapping
 from chat_templating.training.readers.examples import numbered, read_example
 
@@ -113,7 +113,7 @@ class ChatCollator:
         profile = codec_for(tokenizer, None, tools).renderer(self._options, variables, tools, example.documents).profile
         learnable.check_turns(example.messages, profile)
         markup = MarkupReader(profile, lambda text: tokenizer.parse_response(text, prefix=""), set())
-        messages = with_media(markup.read(example.messages), example.media, self._folder)
+        messages = with_column_media(markup.read(example.messages), example.media, self._folder)
         if any(map(learnable.has_reasoning_to_learn, messages)):
             variables = with_thinking_on(variables, profile)
         inputs = Inputs(numbered(messages), self._options, variables, tools, example.documents)

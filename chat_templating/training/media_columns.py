@@ -14,7 +14,7 @@ from chat_templating.training.readers.cells import Cell
 from chat_templating.training.readers.columns import field_name
 
 
-def with_media(messages: list[Message], columns: Json, folder: Path | None) -> list[Message]:
+def with_column_media(messages: list[Message], columns: Json, folder: Path | None) -> list[Message]:
     """Media fill the parts that have none, or else tags such as `<image>`, or else open the first user turn."""
     by_kind: dict[str, list[Part]] = {}
     for name, value in columns.items():
@@ -67,7 +67,7 @@ def _placed(messages: list[Message], kind: str, media: list[Part]) -> list[Messa
 def _parts(message: Message) -> list[Part]:
     content = message.content
     if isinstance(content, str) and content:
-        return [Part("text", message.content_path or f"{message.path}.content", content)]
+        return [Part("text", message.path_of_content, content)]
     return content if isinstance(content, list) else []
 
 

@@ -10,6 +10,7 @@ from chat_templating.analysis.inspection.tokens import tokens_of_rendering, toke
 from chat_templating.analysis.model_format import ModelFormat
 from chat_templating.analysis.sources import NameOrTokenizer
 from chat_templating.encoding import options_for
+from chat_templating.encoding.batching import IGNORED_LABEL
 from chat_templating.encoding.binding import bind_chat
 from chat_templating.errors import ChatTemplateError
 from chat_templating.loading import load_processor_or_tokenizer
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
 
 # A page of this many tokens has about 30 MB.
 MAX_TOKENS = 250_000
-_NOT_LEARNED = -100
 
 
 def inspect(
@@ -99,7 +99,7 @@ def inspect_row(
     tok = model_format.tokenizer
     text = decoded(tok, ids)
     control_ids = {*model_format.control_tokens_in([text]).values(), *tok.all_special_ids}
-    learned = {position for position, label in enumerate(labels) if label != _NOT_LEARNED}
+    learned = {position for position, label in enumerate(labels) if label != IGNORED_LABEL}
     return Inspection(model_format.name, text, list(tokens_of_row(tok, ids, control_ids, learned)), has_sources=False)
 
 
