@@ -1,4 +1,4 @@
-"""The mixin and the two ways to get a tokenizer that has it. Arguments come in here and go down; no logic does."""
+"""The mixin and the two ways to get a tokenizer that has it. Arguments come in here and go down."""
 
 import copy
 import os
@@ -345,11 +345,6 @@ def _load(load: Callable[..., Any], name_or_path: Any, inputs: tuple[Any, ...], 
         tokenizer = storage.load_with(load, name_or_path, *inputs, **options)
     except Exception as error:  # For a damaged file, `tokenizers` raises the bare class.
         raise LoadError(f"No tokenizer could be loaded from {str(name_or_path)!r}: {error}") from error
-    return adopt(tokenizer, name_or_path, options, settings)
-
-
-def adopt(tokenizer: Any, name_or_path: Any, options: dict[str, Any], settings: dict[str, Any]) -> Any:
-    """Give the mixin, in place, to a tokenizer that transformers has loaded from `name_or_path` with `options`."""
     return finish_loading(tokenizer, name_or_path, settings, options)
 
 

@@ -18,7 +18,7 @@ from chat_templating.cli.options import (
 from chat_templating.cli.terminal import printable
 from chat_templating.loading import load_tokenizer, with_revision
 from chat_templating.messages import ChatRequest, assistant_spoke_last, open_request
-from chat_templating.storage.checkpoint import Checkpoint
+from chat_templating.storage.checkpoint import TOKENIZER_CONFIG, Checkpoint
 from chat_templating.storage.sources import Place, locate, read_place
 from chat_templating.storage.tokens import added_tokens
 from chat_templating.template import ChatTemplate, Rendering, RenderOptions
@@ -95,6 +95,6 @@ def _renderers(template: ChatTemplate, special: dict[str, Any], place: Place) ->
     added = added_tokens(place) if isinstance(place, Checkpoint) else None
     if added is None or not isinstance(place, Checkpoint):
         return template.renderers_without_vocabulary(special)
-    declared = place.json("tokenizer_config.json").get("chat_control_tokens")
+    declared = place.json(TOKENIZER_CONFIG).get("chat_control_tokens")
     control = template.control_tokens(added, special, declared)
     return RendererCache(template, special, control, Escaper(added), declared)

@@ -46,5 +46,7 @@ class ChatCodec:
         def length_of(kept: list[Message]) -> int:
             return len(self.row(lenient, kept, None).ids)
 
-        kept = truncate_prompt(renderer.read(conversation), length_of, limit, side == "left", bool(renderer.prefill))
+        kept = truncate_prompt(
+            renderer.read(conversation), length_of, limit, keep_end=side == "left", prefill=bool(renderer.prefill)
+        )
         return self.row(lenient, kept, train_on)

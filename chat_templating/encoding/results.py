@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from chat_templating import compat
 from chat_templating.encoding.batching import OUTPUT_OPTIONS, Encodings, OutputOptions, Row, cut, pack
@@ -13,6 +13,9 @@ from chat_templating.template.masks import check_train_on
 from chat_templating.template.prompt_text import PromptText
 from chat_templating.template.renderer import Renderer
 
+if TYPE_CHECKING:
+    from transformers import BatchEncoding, PreTrainedTokenizerBase
+
 _USUAL_INPUTS = ["input_ids", "attention_mask"]
 
 
@@ -20,7 +23,9 @@ def text_of(chat: BoundChat) -> PromptText:
     return chat.renderer.text_type(chat.renderer.text(chat.conversation))
 
 
-def usual_ids(tokenizer: Any, codec: ChatCodec, renderer: Renderer, conversation: Any) -> Any:
+def usual_ids(
+    tokenizer: "PreTrainedTokenizerBase", codec: ChatCodec, renderer: Renderer, conversation: Any
+) -> "BatchEncoding":
     """`ids_of` for one chat and the default output, which is most calls."""
     encoder, text = codec.encoder, renderer.text(conversation)
     ids = encoder.encode(text)
@@ -30,28 +35,33 @@ def usual_ids(tokenizer: Any, codec: ChatCodec, renderer: Renderer, conversation
         or len(ids) > tokenizer.model_max_length
         or not encoder.has_encodings
     ):
-        return pack(tokenizer, encoder, rows, OutputOptions(), False)
+        return pack(tokenizer, encoder, rows, OutputOptions(), is_batch=False)
     return compat.batch_encoding({"input_ids": ids, "attention_mask": [1] * len(ids)}, Encodings(encoder, rows))
 
 
 def single_ids(
-    tokenizer: Any, codec: ChatCodec, renderer: Renderer, conversation: Any, output: OutputOptions, train_on: str
-) -> Any:
+    tokenizer: "PreTrainedTokenizerBase",
+    codec: ChatCodec,
+    renderer: Renderer,
+    conversation: Any,
+    output: OutputOptions,
+    train_on: str,
+) -> "BatchEncoding":
     """`ids_of` for one chat that is neither padded nor cut."""
     check_train_on(train_on)
     learning = train_on if output.return_labels or output.return_assistant_tokens_mask else None
-    return pack(tokenizer, codec.encoder, [codec.row(renderer, conversation, learning)], output, False)
+    return pack(tokenizer, codec.encoder, [codec.row(renderer, conversation, learning)], output, is_batch=False)
 
 
 def ids_of(
-    tokenizer: Any,
+    tokenizer: "PreTrainedTokenizerBase",
     chats: list[BoundChat],
     output: OutputOptions,
     *,
     is_batch: bool,
     train_on: str,
     tokenizer_kwargs: Mapping[str, Any] | None,
-) -> Any:
+) -> "BatchEncoding":
     check_train_on(train_on)
     unknown: dict[str, Any] = {}
     if tokenizer_kwargs:
@@ -78,7 +88,7 @@ def ids_of(
         return row
 
     if not is_batch:
-        return pack(tokenizer, encoder, [within_limit((chats[0], whole(chats[0])))], output, False)
+        return pack(tokenizer, encoder, [within_limit((chats[0], whole(chats[0])))], output, is_batch=False)
     if learning:
         rows = for_each_chat(whole, chats)
     else:
@@ -86,7 +96,7 @@ def ids_of(
         rows = list(map(Row, texts, encoder.encode_many(texts)))
     if limit is not None:
         rows = for_each_chat(within_limit, zip(chats, rows, strict=True))
-    return pack(tokenizer, encoder, rows, output, True)
+    return pack(tokenizer, encoder, rows, output, is_batch=True)
 
 
 def _with_tokenizer_kwargs(output: OutputOptions, given: Mapping[str, Any]) -> tuple[OutputOptions, dict[str, Any]]:
@@ -99,8 +109,12 @@ def _with_tokenizer_kwargs(output: OutputOptions, given: Mapping[str, Any]) -> t
 
 
 def _by_tokenizer(
-    tokenizer: Any, chats: list[BoundChat], output: OutputOptions, options: dict[str, Any], is_batch: bool
-) -> Any:
+    tokenizer: "PreTrainedTokenizerBase",
+    chats: list[BoundChat],
+    output: OutputOptions,
+    options: dict[str, Any],
+    is_batch: bool,
+) -> "BatchEncoding":
     """For options that only the tokenizer knows, such as `return_overflowing_tokens`."""
     defaults = OutputOptions()
     given = {name: value for name in OUTPUT_OPTIONS if (value := getattr(output, name)) != getattr(defaults, name)}

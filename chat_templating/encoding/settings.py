@@ -57,7 +57,7 @@ def for_learning(tokenizer: "PreTrainedTokenizerBase", options: RenderOptions, r
         raise ChatTemplateError(
             "return_assistant_tokens_mask and return_labels need tokenize=True and return_dict=True."
         )
-    return options._replace(write_reasoning=True, write_stop=True) if tokenizer.completes_replies else options
+    return options.completing_replies() if tokenizer.completes_replies else options
 
 
 def configure(tokenizer: "PreTrainedTokenizerBase", settings: dict[str, Any]) -> None:

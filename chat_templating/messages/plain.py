@@ -81,5 +81,9 @@ def unshared(text: str) -> str:
     return (text + " ")[:-1] if len(text) > 1 else traced(text, None)
 
 
+def without(mapping: dict[str, Any], key: str) -> dict[str, Any]:
+    return {name: value for name, value in mapping.items() if name != key}
+
+
 def without_nulls(mapping: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in mapping.items() if value is not None}

@@ -48,7 +48,8 @@ class Continuer:
         if rendering is not None and not losses:
             return rendering
         # Some templates write the system message, the tools or the documents only when the user speaks last.
-        stands_alone = final and not prefill.keys[:1] > (0,) and not chat.messages[-1].get("reasoning_content")
+        opens_its_message = prefill.keys[:1] in ((), (0,))
+        stands_alone = final and opens_its_message and not chat.messages[-1].get("reasoning_content")
         if stands_alone and prefill.field == "content" and chat.role(final) == "assistant":
             before = chat.with_messages(chat.messages[:-1])
             prompt, losses = self._tracing.trace(before, with_extras, add_generation_prompt=True)

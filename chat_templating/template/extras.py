@@ -16,7 +16,7 @@ from chat_templating.template.settings import Settings
 _FLOAT = 0xCB
 
 
-class Extras:
+class ToolsAndDocuments:
     tools: Sequence[Tool] = ()
     has_hidden_text = False
     exposure = Exposure.NONE

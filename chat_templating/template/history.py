@@ -60,7 +60,9 @@ class ReplyWriter:
             except RenderError:
                 # Some templates refuse a chat that has only a greeting.
                 continue
-            new = next((reply for reply in find_turns(final, self._turn_format, False) if reply.turn == turn), None)
+            new = next(
+                (reply for reply in find_turns(final, self._turn_format, is_prefill=False) if reply.turn == turn), None
+            )
             if new is None:
                 continue
             # Where results stand in the middle of a reply, only what comes before its first call is taken over.

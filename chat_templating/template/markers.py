@@ -11,6 +11,15 @@ from typing import Any
 MARKER = re.compile(r"<[^<>\s]{1,64}>|\[/?[A-Za-z_]\w{0,63}\]|◁[^◁▷\s]{1,64}▷")
 
 
+def markers_in(texts: Iterable[str]) -> set[str]:
+    return {marker for text in texts for marker in MARKER.findall(text)}
+
+
+def closing_of(marker: str) -> str:
+    """`</think>` for `<think>`."""
+    return f"{marker[0]}/{marker[1:]}"
+
+
 def any_of(texts: Iterable[str]) -> str:
     """A pattern for the longest of `texts` at a position. As a tree, it stays quick for thousands of tokens."""
     return _branches(sorted(set(texts) - {""})) or "(?!)"
@@ -22,7 +31,10 @@ def _branches(texts: list[str]) -> str:
         alike = list(group)
         shared = commonprefix(alike)
         rest = _branches([text[len(shared) :] for text in alike])
-        branches.append(re.escape(shared) + (rest and f"(?:{rest}){'?' * (alike[0] == shared)}"))
+        if rest:
+            # The shared start may be one of the texts, which then sorts first.
+            rest = f"(?:{rest})?" if alike[0] == shared else f"(?:{rest})"
+        branches.append(re.escape(shared) + rest)
     return "|".join(branches)
 
 

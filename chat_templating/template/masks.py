@@ -2,9 +2,10 @@
 
 from chat_templating.errors import ChatTemplateError
 from chat_templating.messages import Message
-from chat_templating.template.fitting import Piece
+from chat_templating.template.fitting import SourceText
 from chat_templating.template.fitting.rearranging import SEPARATOR
 from chat_templating.template.profile import TurnFormat
+from chat_templating.template.ranges import merge, not_touching, subtract
 from chat_templating.template.spans import Range, Rendering
 from chat_templating.template.turns import find_turns
 
@@ -39,7 +40,7 @@ class LearnedText:
         parts = [part for part in message.content if part.text] if isinstance(message.content, list) else []
         return not parts or bool(message.calls or message.reasoning) or any(part.weight for part in parts)
 
-    def _includes_piece(self, piece: Piece, owner: Message) -> bool:
+    def _includes_piece(self, piece: SourceText, owner: Message) -> bool:
         is_chosen = self._only is None or owner.path == self._only
         return _is_on(piece.weight, piece.path) and _is_on(owner.weight, owner.path) and is_chosen
 
@@ -49,7 +50,7 @@ class LearnedText:
         if not self._rendering.chat.pieces:
             return ranges
         added, removed = self._exceptions()
-        return subtract(_merge(ranges + added), removed) if added or removed else ranges
+        return subtract(merge(ranges + added), removed) if added or removed else ranges
 
     def _of_turns(self, turn_format: TurnFormat, marked: list[Range] | None, is_prefill: bool) -> list[Range]:
         rendering, skipped = self._rendering, self._skipped
@@ -68,9 +69,9 @@ class LearnedText:
             return [(turn.start, turn.end) for turn in turns if turn.turn not in skipped]
         left_out = [(turn.start, turn.end) for turn in turns if turn.turn in skipped]
         if self._train_on != "all" and marked is not None:
-            return _not_touching(marked, left_out)
+            return not_touching(marked, left_out)
         left_out += [(span.start, span.end) for span in rendering.spans if span.origin.turn in skipped]
-        return subtract(everything, _merge(left_out))
+        return subtract(everything, merge(left_out))
 
     def _exceptions(self) -> tuple[list[Range], list[Range]]:
         """The parts, and the texts of joined messages, that are learned although their turn is not, and the reverse."""
@@ -87,7 +88,7 @@ class LearnedText:
             elif not is_learned and origin.turn not in self._skipped:
                 is_joined = self._is_joined(piece.owner, origin.turn) and text.startswith(SEPARATOR.text, end)
                 removed.append((start, end + len(SEPARATOR.text) if is_joined else end))
-        return added, _merge(removed)
+        return added, merge(removed)
 
     def _is_joined(self, owner: Message, turn: int | None) -> bool:
         return turn is not None and owner.path != self._rendering.chat.path(turn)
@@ -99,40 +100,3 @@ def _is_on(weight: float, path: str) -> bool:
             f"{path} has the weight {weight}, but a token is either learned or not. Give it the weight 0 or 1."
         )
     return weight == 1
-
-
-def _merge(ranges: list[Range]) -> list[Range]:
-    merged: list[Range] = []
-    for start, end in sorted(ranges):
-        if merged and start <= merged[-1][1]:
-            merged[-1] = (merged[-1][0], max(merged[-1][1], end))
-        else:
-            merged.append((start, end))
-    return merged
-
-
-def subtract(ranges: list[Range], holes: list[Range]) -> list[Range]:
-    """Both are in order, and neither overlaps itself."""
-    kept, at = [], 0
-    for start, end in ranges:
-        while at < len(holes) and holes[at][0] < end:
-            low, high = holes[at]
-            if low > start:
-                kept.append((start, low))
-            start = max(start, high)
-            if high > end:
-                break
-            at += 1
-        if start < end:
-            kept.append((start, end))
-    return kept
-
-
-def _not_touching(ranges: list[Range], others: list[Range]) -> list[Range]:
-    kept, at = [], 0
-    for start, end in ranges:
-        while at < len(others) and others[at][1] <= start:
-            at += 1
-        if at == len(others) or others[at][0] >= end:
-            kept.append((start, end))
-    return kept

@@ -39,6 +39,10 @@ class RenderOptions(NamedTuple):
     write_stop: bool = False
     now: datetime | None = None
 
+    def completing_replies(self) -> "RenderOptions":
+        """For training: the last reply gets the reasoning and the stop that the template leaves out."""
+        return self._replace(write_reasoning=True, write_stop=True)
+
 
 DEFAULT_OPTIONS = RenderOptions()
 
@@ -96,7 +100,9 @@ def merged(chat_template_kwargs: Any, keywords: dict[str, Any]) -> dict[str, Any
 def _closest(name: str, known: Collection[str]) -> str | None:
     distances = [(_edit_distance(name, other), other) for other in known if abs(len(other) - len(name)) <= 2]
     # Two edits would turn most three-letter words into "now".
-    return min([item for item in distances if item[0] <= min(2, len(item[1]) - 2)], default=(0, None))[1]
+    close = [(distance, other) for distance, other in distances if distance <= min(2, len(other) - 2)]
+    _, closest = min(close, default=(0, None))
+    return closest
 
 
 def _edit_distance(first: str, second: str) -> int:

@@ -7,7 +7,7 @@ from typing import Any
 from chat_templating.errors import ChatTemplateError
 from chat_templating.messages import REASONING_FIELDS
 from chat_templating.template.fitting.fitted_chat import FittedChat, Keys
-from chat_templating.template.markers import MARKER
+from chat_templating.template.markers import MARKER, closing_of
 from chat_templating.template.profile import TurnFormat
 from chat_templating.template.profile.probes import is_text_part
 from chat_templating.template.spans import Origin, Rendering, Span
@@ -92,7 +92,7 @@ class Prefill:
             floor = max([span.end for span in spans if span.start < span.end], default=0)
             floor = max(floor, rendering.text.rfind(turn_format.header_key or "\0", floor, start))
             # The template may have opened the block already, or closed one that only its prompt opens.
-            for marker in (opened[0], f"{opened[0][0]}/{opened[0][1:]}"):
+            for marker in (opened[0], closing_of(opened[0])):
                 if (already := rendering.text.rfind(marker, floor, start)) >= 0:
                     start = already
                     break

@@ -10,7 +10,7 @@ from chat_templating.template.checks.control import Exposure
 from chat_templating.template.checks.dropped import dropped_error, is_reasoning, lost_reasoning_error
 from chat_templating.template.checks.proof import proves_written
 from chat_templating.template.continuation import Continuer
-from chat_templating.template.extras import Extras
+from chat_templating.template.extras import ToolsAndDocuments
 from chat_templating.template.fitting import FittedChat
 from chat_templating.template.fitting.stand_ins import restore
 from chat_templating.template.history import ReplyWriter, with_final_stop
@@ -34,7 +34,7 @@ class Renderer:
     A `conversation` is anything that `read_messages` takes.
     """
 
-    def __init__(self, settings: Settings, extras: Extras) -> None:
+    def __init__(self, settings: Settings, extras: ToolsAndDocuments) -> None:
         self._settings, self._extras, self._guard = settings, extras, settings.guard
         self.options, self.prefill, self.text_type = settings.options, settings.prefill, settings.text_type
         self._fitter = settings.fitter_with_tools if extras.tools else settings.fitter
@@ -81,12 +81,12 @@ class Renderer:
                 return self._guard.escape_look_alikes(text) if self._guard.mark in text else text
             if self._guard.escapes_survived(text, chat.escaped):
                 return text
-        return self._trace(chat, exposure, False).text
+        return self._trace(chat, exposure, with_extras=False).text
 
     def text_and_learned(self, conversation: Any, train_on: str) -> tuple[str, list[Range]]:
         """What `trace` and `learned` give, without tracing where that can be spared."""
         chat, exposure = self._prepare(conversation)
-        rendering = self._locate(chat, exposure, train_on) or self._trace(chat, exposure, False)
+        rendering = self._locate(chat, exposure, train_on) or self._trace(chat, exposure, with_extras=False)
         return rendering.text, self.learned(rendering, train_on)
 
     def _locate(self, chat: FittedChat, exposure: Exposure, train_on: str) -> Rendering | None:
@@ -188,10 +188,13 @@ class Renderer:
 
             def as_final(turn: int) -> Rendering:
                 shorter = chat.with_messages(chat.messages[: turn + 1])
-                return self._restored(lenient.trace(shorter, False, add_generation_prompt=False).rendering)
+                return self._restored(lenient.trace(shorter, with_extras=False, add_generation_prompt=False).rendering)
 
             writer = ReplyWriter(as_final, self.turn_format, self.profile.reasoning)
-            turns = range(last + (not self.prefill)) if options.keep_history else range(last, last + 1)
+            if options.keep_history:
+                turns = range(last) if self.prefill else range(last + 1)
+            else:
+                turns = range(last, last + 1)
             rendering = writer.as_generated(rendering, turns, bool(self.prefill))
             if not options.allow_dropped and (origin := rendering.unwritten_reasoning().get(last)):
                 raise lost_reasoning_error(origin, options.keep_history)

@@ -11,7 +11,7 @@ from chat_templating.template.checks.control import ControlGuard
 from chat_templating.template.checks.token_rules import TokenRules
 from chat_templating.template.compiled import CompiledTemplate
 from chat_templating.template.escaping import Escaper
-from chat_templating.template.extras import Extras
+from chat_templating.template.extras import ToolsAndDocuments
 from chat_templating.template.inputs import Inputs
 from chat_templating.template.options import DEFAULT_OPTIONS, RenderOptions, check_options, read_variables
 from chat_templating.template.renderer import Renderer
@@ -106,12 +106,14 @@ class RendererCache:
             self._keep(key, settings, len(of_variables))
         return settings
 
-    def _extras(self, settings: Settings, tools: Any, path: str, of_tools: bytes | None, documents: Any) -> Extras:
+    def _extras(
+        self, settings: Settings, tools: Any, path: str, of_tools: bytes | None, documents: Any
+    ) -> ToolsAndDocuments:
         """Renderers with equal tools share them, and so the text that the template made of them."""
         key = (of_tools, path, settings.profile, settings.guard, "tools")
         if documents is None and (extras := self._kept.get(key)):
             return extras
-        extras = Extras()
+        extras = ToolsAndDocuments()
         if tools is not None:
             extras.add_tools(settings, tools, path, of_tools)
         if documents is not None:

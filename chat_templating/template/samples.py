@@ -78,13 +78,16 @@ _TRIP_CALL = {"id": "call00003", "type": "function", "function": {"name": "plan_
 
 def _both_ways(name: str, messages: list[Json], **inputs: Any) -> list[SampleChat]:
     """A conversation as it is trained on, and as the prompt for its last reply."""
-    return [SampleChat(name, messages, **inputs), SampleChat(f"{name}, as a prompt", messages[:-1], True, **inputs)]
+    return [
+        SampleChat(name, messages, **inputs),
+        SampleChat(f"{name}, as a prompt", messages[:-1], add_generation_prompt=True, **inputs),
+    ]
 
 
 FIXED_CHATS = [
     *_both_ways("two turns", TWO_TURNS),
     *_both_ways("two turns with a system message", [SYSTEM, *TWO_TURNS]),
-    SampleChat("tools, as a prompt", [WEATHER_QUESTION], True, TOOLS),
+    SampleChat("tools, as a prompt", [WEATHER_QUESTION], add_generation_prompt=True, tools=TOOLS),
     SampleChat("a tool call and its result", TOOL_USE, tools=TOOLS),
 ]
 
@@ -99,29 +102,34 @@ WIDER_CHATS = [
     *_both_ways("one turn with a system message", [SYSTEM, QUESTION, ANSWER]),
     *_both_ways("six turns", TWO_TURNS * 3),
     *_both_ways("text with spaces around it", _PADDED[1:]),
-    SampleChat("a system message with spaces around it", [_PADDED[0], QUESTION], True),
-    SampleChat("a long message", [say("user", "Again. " * 1500)], True),
+    SampleChat("a system message with spaces around it", [_PADDED[0], QUESTION], add_generation_prompt=True),
+    SampleChat("a long message", [say("user", "Again. " * 1500)], add_generation_prompt=True),
     SampleChat("empty messages", [say("user", ""), say("assistant", "")]),
-    SampleChat("an empty system message", [say("system", ""), QUESTION], True),
-    SampleChat("a later system message", [QUESTION, ANSWER, SYSTEM, FOLLOW_UP], True),
-    SampleChat("two user messages in a row", [QUESTION, FOLLOW_UP], True),
-    SampleChat("a prompt after a reply", [QUESTION, ANSWER], True),
+    SampleChat("an empty system message", [say("system", ""), QUESTION], add_generation_prompt=True),
+    SampleChat("a later system message", [QUESTION, ANSWER, SYSTEM, FOLLOW_UP], add_generation_prompt=True),
+    SampleChat("two user messages in a row", [QUESTION, FOLLOW_UP], add_generation_prompt=True),
+    SampleChat("a prompt after a reply", [QUESTION, ANSWER], add_generation_prompt=True),
     SampleChat("a last user message with no prompt", [QUESTION]),
     SampleChat("content in parts", _IN_PARTS),
-    SampleChat("an image", [PICTURE], True),
-    SampleChat("documents", [QUESTION], True, documents=DOCUMENTS),
+    SampleChat("an image", [PICTURE], add_generation_prompt=True),
+    SampleChat("documents", [QUESTION], add_generation_prompt=True, documents=DOCUMENTS),
     *_both_ways("reasoning", [QUESTION, REASONED_ANSWER, FOLLOW_UP, REASONED_ANSWER]),
     *_both_ways("reasoning in the text", [QUESTION, _THINKING, FOLLOW_UP, _THINKING]),
     *_both_ways("tools with a system message", [SYSTEM, *TOOL_USE], tools=TOOLS),
     SampleChat("text beside a tool call", [WEATHER_QUESTION, {**TOOL_CALL, "content": "Let me look."}], tools=TOOLS),
-    SampleChat("two tool calls", [WEATHER_QUESTION, TWO_TOOL_CALLS, TOOL_RESULT, SECOND_TOOL_RESULT], True, TOOLS),
+    SampleChat(
+        "two tool calls",
+        [WEATHER_QUESTION, TWO_TOOL_CALLS, TOOL_RESULT, SECOND_TOOL_RESULT],
+        add_generation_prompt=True,
+        tools=TOOLS,
+    ),
     SampleChat(
         "typed arguments", [QUESTION, say("assistant", "", tool_calls=[_TRIP_CALL])], tools=[*TOOLS, _TRIP_TOOL]
     ),
 ]
 
 CHATS_FOR_SWITCHES = [
-    SampleChat("one turn, as a prompt", [QUESTION], True),
+    SampleChat("one turn, as a prompt", [QUESTION], add_generation_prompt=True),
     SampleChat("reasoning", [SYSTEM, QUESTION, REASONED_ANSWER, FOLLOW_UP, REASONED_ANSWER]),
     SampleChat("a tool call and its result", TOOL_USE, tools=TOOLS),
 ]

@@ -1,15 +1,14 @@
 """Which input wrote which part of a prompt."""
 
-from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from chat_templating.engine import Run
 from chat_templating.messages.model import Message
-from chat_templating.template.fitting.fitted_chat import FittedChat, Keys, Piece, Rearrangement
+from chat_templating.template.fitting.fitted_chat import FittedChat, Keys, Rearrangement, SourceText
 from chat_templating.template.fitting.prose import inline_reasoning
-from chat_templating.template.fitting.stand_ins import Edit, apply_edits, restore, restoring_edits
+from chat_templating.template.fitting.stand_ins import Edit, apply_edits, mover, restore, restoring_edits
 from chat_templating.template.profile.probes import TemplateMessage
 
 Range = tuple[int, int]
@@ -21,7 +20,7 @@ class Origin:
     __slots__ = ("_chat", "field", "keys", "piece", "text", "turn")
 
     def __init__(
-        self, chat: FittedChat, turn: int | None, field: str, keys: Keys, text: str, piece: Piece | None = None
+        self, chat: FittedChat, turn: int | None, field: str, keys: Keys, text: str, piece: SourceText | None = None
     ) -> None:
         self._chat = chat
         # The index of its message among those that the template saw. None for tools, documents and variables.
@@ -168,13 +167,7 @@ class Rendering:
 
     def edited(self, edits: Sequence[Edit]) -> "Rendering":
         """With parts of the text replaced. The edits are in order. Inserted text joins what is before it."""
-        ends, shifts = [edit.end for edit in edits], [0]
-        for start, end, new in edits:
-            shifts.append(shifts[-1] + len(new) - (end - start))
-
-        def moved(place: int) -> int:
-            return place + shifts[bisect_right(ends, place)]
-
+        moved = mover(edits)
         spans = [Span(moved(start), moved(end), origin, first, last) for start, end, origin, first, last in self.spans]
         generated = self.generated and [(moved(start), moved(end)) for start, end in self.generated]
         return replace(self, text=apply_edits(self.text, edits), spans=spans, generated=generated)

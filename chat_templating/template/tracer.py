@@ -5,7 +5,7 @@ from typing import Any
 from chat_templating.engine import traced
 from chat_templating.engine.traced import join
 from chat_templating.messages import REASONING_FIELDS, STANDARD_ROLES, standard_role
-from chat_templating.template.fitting.fitted_chat import FittedChat, Keys, Piece
+from chat_templating.template.fitting.fitted_chat import FittedChat, Keys, SourceText
 from chat_templating.template.profile.probes import TemplateMessage
 from chat_templating.template.spans import Origin
 
@@ -59,7 +59,7 @@ class Tracer:
             return type(value)([self.value(item, turn, field, (*keys, at)) for at, item in enumerate(value)])
         return value
 
-    def _piece(self, piece: Piece, turn: int, keys: Keys) -> str:
+    def _piece(self, piece: SourceText, turn: int, keys: Keys) -> str:
         if piece.owner is None:
             return piece.text
         origin = Origin(self._chat, turn, piece.field, keys if piece.field == "content" else (), piece.text, piece)

@@ -7,7 +7,7 @@ from chat_templating.engine import Run
 from chat_templating.template.checks.dropped import Loss, silent_turns
 from chat_templating.template.checks.proof import proves_written
 from chat_templating.template.checks.scalars import unwritten_scalars
-from chat_templating.template.extras import Extras
+from chat_templating.template.extras import ToolsAndDocuments
 from chat_templating.template.fitting import FittedChat
 from chat_templating.template.profile.probes import TEXT, TemplateMessage, text_part
 from chat_templating.template.runner import Runner
@@ -32,7 +32,7 @@ class _TracedRun(NamedTuple):
 
 
 class TracingRunner:
-    def __init__(self, runner: Runner, settings: Settings, extras: Extras) -> None:
+    def __init__(self, runner: Runner, settings: Settings, extras: ToolsAndDocuments) -> None:
         self._runner, self._settings, self._extras = runner, settings, extras
         self._tool_paths = [tool.path for tool in extras.tools]
         self._is_exposed = bool(settings.exposure or extras.exposure)
@@ -48,7 +48,7 @@ class TracingRunner:
         if self._settings.options.allow_dropped:
             return Trace(rendering, [])
         if extras.needed and not with_extras and not proves_written(run, [], extras.needed):
-            rendering, run, copies = self._spans(chat, variables, True)
+            rendering, run, copies = self._spans(chat, variables, with_extras=True)
         losses = list(self._settings.template.drop_finder.find(rendering, variables))
         if silent := silent_turns(rendering):
             losses += self._unwritten(chat, variables, silent)
@@ -76,7 +76,7 @@ class TracingRunner:
         for turn in silent:
             content = self._settings.profile.content(chat.role(turn), TEXT)
             speaking.messages[turn] = chat.messages[turn] | {"content": content}
-        heard = {span.origin.turn for span in self._spans(speaking, variables, False).rendering.spans}
+        heard = {span.origin.turn for span in self._spans(speaking, variables, with_extras=False).rendering.spans}
         return [Loss(Origin(chat, turn, "content", (), ""), "") for turn in silent if turn not in heard]
 
     def _unseen_media(self, chat: FittedChat, variables: dict[str, Any], text: str) -> list[Loss]:

@@ -146,7 +146,7 @@ class ControlGuard:
                 places = list(self._places_to_escape(text, lambda token, *_: is_trusted and self._may_hold(token)))
                 chat.escaped += len(places)
                 text = self.escaper.escape(text, places) if places else text
-            if cuts and role == "assistant" and field == "content" and (cuts[0] in text or cuts[1] in text):
+            if cuts and role == "assistant" and field == "content" and any(marker in text for marker in cuts):
                 chat.has_reasoning, chat.reasoning_markers = True, cuts
                 if (disguised := disguise_prose(text, *cuts, "".join(before))) != text:
                     chat.has_hidden_text, text = True, disguised

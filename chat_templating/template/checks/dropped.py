@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from chat_templating.errors import DroppedInputError
 from chat_templating.template.fitting import FittedChat
-from chat_templating.template.fitting.documents import BODY_KEYS, main_texts
+from chat_templating.template.fitting.documents import DOCUMENT_TEXT_KEYS, main_texts
 from chat_templating.template.fitting.prose import inline_reasoning
 from chat_templating.template.fitting.stand_ins import restore
-from chat_templating.template.markers import MARKER, any_of
+from chat_templating.template.markers import MARKER, any_of, markers_in
 from chat_templating.template.profile.probes import is_text_part
 from chat_templating.template.spans import Origin, Range, Rendering
 
@@ -32,7 +32,7 @@ class DropFinder:
     """The exact way: compare the spans of a rendering with the input."""
 
     def __init__(self, separators: Iterable[str], literals: Iterable[str]) -> None:
-        markers = {marker for literal in literals for marker in MARKER.findall(literal)}
+        markers = markers_in(literals)
         cuts, constants = (
             {text.strip() for text in texts if len(text) <= _LONGEST_CUT} for texts in (separators, literals)
         )
@@ -112,7 +112,7 @@ def _said_otherwise(origin: Origin, written: dict[tuple[Any, ...], Origin], vari
     message, field, keys = origin.turn, origin.field, origin.keys
     if field == "reasoning":
         return (message, field, keys) in written and written[message, field, keys].text == origin.text
-    if field == "documents" and BODY_KEYS.isdisjoint(variables[field][keys[0]]):
+    if field == "documents" and DOCUMENT_TEXT_KEYS.isdisjoint(variables[field][keys[0]]):
         return any((None, field, (keys[0], key)) in written for key in variables[field][keys[0]])
     if field != "tools" and keys and keys[-1] is None:
         # An argument may be written by position.

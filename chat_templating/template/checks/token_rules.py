@@ -43,7 +43,11 @@ class TokenRules:
         if token in self._reserved:
             # A template's own system text may explain the markers of reasoning.
             reasoning = self._profile.reasoning
-            return reasoning is not None and token in reasoning[:2] and bool(REASONING_NAME.search(token))
+            return (
+                reasoning is not None
+                and token in (reasoning.opening, reasoning.closing)
+                and bool(REASONING_NAME.search(token))
+            )
         if self._declared is None:
             return not _MEDIUM_OR_BOUNDARY_NAME.search(token)
         # Checkpoints declare their markers of reasoning and calls too, which are what a reply is made of.

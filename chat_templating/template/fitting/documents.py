@@ -7,7 +7,9 @@ from chat_templating.errors import ChatTemplateError
 from chat_templating.messages.plain import plain, unshared, without_nulls
 
 # Templates differ in the labels that they show, such as a title or an id, but all show what is under these keys.
-BODY_KEYS = frozenset({"text", "content", "contents", "snippet", "snippets", "body", "passage", "page_content"})
+DOCUMENT_TEXT_KEYS = frozenset(
+    {"text", "content", "contents", "snippet", "snippets", "body", "passage", "page_content"}
+)
 
 
 def fit_documents(documents: Iterable[Any]) -> list[dict[str, Any]]:
@@ -35,5 +37,5 @@ def _texts(value: Any) -> list[str]:
 
 def main_texts(document: dict[str, Any]) -> list[str]:
     """The document's body. Where it has none that we know, its longest text stands for it."""
-    body = _texts([value for key, value in document.items() if key in BODY_KEYS])
+    body = _texts([value for key, value in document.items() if key in DOCUMENT_TEXT_KEYS])
     return body or sorted(_texts(document), key=len)[-1:]

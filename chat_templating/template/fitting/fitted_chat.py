@@ -34,7 +34,7 @@ class Rearrangement(NamedTuple):
         return _DESCRIPTIONS[self.kind].format(path=self.path)
 
 
-class Piece(NamedTuple):
+class SourceText(NamedTuple):
     """One of the caller's texts within a string of the template's message."""
 
     text: str
@@ -58,7 +58,7 @@ class FittedChat:
     # The typed message behind each turn. None where each turn is the caller's message at the same position.
     sources: list[Message] | None = None
     # The pieces of each content string that is not simply its message's text, by turn and keys.
-    pieces: dict[tuple[int, Keys], list[Piece]] | None = None
+    pieces: dict[tuple[int, Keys], list[SourceText]] | None = None
     # The parts that are not text, by turn and position in its content.
     media: dict[tuple[int, int], Part] | None = None
     # JSON results that a stand-in holds the place of.

@@ -2,11 +2,12 @@
 
 from typing import Any, NamedTuple
 
+from chat_templating.engine import to_json
 from chat_templating.errors import DroppedInputError
 from chat_templating.messages import MEDIA
-from chat_templating.messages.model import Json, Message, Part
+from chat_templating.messages.model import Data, Json, Message, Part
 from chat_templating.messages.plain import unshared
-from chat_templating.template.fitting.fitted_chat import MovedPart, Piece
+from chat_templating.template.fitting.fitted_chat import MovedPart, SourceText
 from chat_templating.template.profile import Profile
 
 
@@ -14,12 +15,21 @@ class FittedPart(NamedTuple):
     # What the template sees, apart from a text's `text`.
     fields: Json
     # Of a text: what it is made of. Empty for any other part.
-    pieces: list[Piece]
+    pieces: list[SourceText]
     part: Part
 
     @property
     def text(self) -> str:
         return unshared("".join([piece.text for piece in self.pieces]))
+
+
+def as_parts(message: Message) -> list[Part]:
+    """Its content, whatever form that has. An empty text has no part."""
+    content = message.content
+    if isinstance(content, list):
+        return content
+    text = to_json(content.value) if isinstance(content, Data) else content
+    return [Part("text", message.path_of_content, text)] if text else []
 
 
 def fit_parts(message: Message, parts: list[Part], profile: Profile, allow_dropped: bool) -> list[FittedPart]:
@@ -29,7 +39,7 @@ def fit_parts(message: Message, parts: list[Part], profile: Profile, allow_dropp
     for part in parts:
         owner = part.owner if isinstance(part, MovedPart) else message
         if part.kind == "text":
-            piece = Piece(part.text, owner, part.path, part.weight)
+            piece = SourceText(part.text, owner, part.path, part.weight)
             if fitted and fitted[-1].pieces and (owner is None or after_separator):
                 fitted[-1].pieces.append(piece)
             else:

@@ -1,11 +1,11 @@
 """Putting turns in an order that the template takes. Each step applies only where a probe shows that it must."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Protocol
 
-from chat_templating.engine import to_json
 from chat_templating.messages.model import Data, Message, Part
 from chat_templating.template.fitting.fitted_chat import MovedPart, Rearrangement
+from chat_templating.template.fitting.parts import as_parts
 from chat_templating.template.fitting.results import match_results
 from chat_templating.template.profile import Profile, TurnOrder
 
@@ -23,13 +23,13 @@ class Rearranger:
         self._profile, self._order, self._done = profile, order, done
 
     def rearrange(self, messages: list[Message], is_prefill: bool) -> list[Message]:
-        # One look at the order spares most chats most steps.
+        # One look at the order spares most chats most steps. This is `letter_of`, without a call for each message.
         letters = "".join(["C" if message.calls else _LETTERS.get(message.role, "U") for message in messages])
         if "S" in letters:
             # A reply that the model is to go on with can follow the prompt for it.
             answered = letters[:-1] if is_prefill and letters[-1] in "AC" else letters
             last = answered.replace("S", "")[-1:]
-            if letters.rfind("S") or self._order.moves_first_system(self._system_letter(messages[0]), last):
+            if "S" in letters[1:] or self._order.moves_first_system(self._system_letter(messages[0]), last):
                 messages = self._place_systems(messages, last)
                 letters = "".join(map(letter_of, messages))
         if "UU" in letters or "AA" in letters or "AC" in letters:
@@ -194,21 +194,15 @@ def _joined(messages: list[Message], like: Message) -> Message:
     if not reasoned:
         return replace(like, content=parts)
     reasoning = SEPARATOR.text.join(message.reasoning or "" for message in reasoned)
-    path = reasoned[0].reasoning_path or f"{reasoned[0].path}.reasoning_content"
-    return replace(like, content=parts, reasoning=reasoning, reasoning_path=path)
+    return replace(like, content=parts, reasoning=reasoning, reasoning_path=reasoned[0].path_of_reasoning)
 
 
 def _moved_parts(message: Message) -> list[Part]:
-    content = message.content
-    if not isinstance(content, list):
-        text = to_json(content.value) if isinstance(content, Data) else content
-        path = message.content_path or f"{message.path}.content"
-        return [MovedPart("text", path, text, owner=message)] if text else []
     return [
         part
         if isinstance(part, MovedPart)
-        else MovedPart(**{field.name: getattr(part, field.name) for field in fields(Part)}, owner=message)
-        for part in content
+        else MovedPart(part.kind, part.path, part.text, part.fields, part.source, part.weight, owner=message)
+        for part in as_parts(message)
     ]
 
 
@@ -239,7 +233,8 @@ def needs(renderer: _HasProfile) -> list[str]:
         "replies in a row are joined": order.joins_replies,
         "a chat that opens with a reply is led by an empty user turn": order.needs_user_first,
         "parallel calls become one round each": has_calls and order.splits_parallel_calls,
-        "text beside a call becomes a turn before it": has_calls and order.splits_text_from_call(False, True),
+        "text beside a call becomes a turn before it": has_calls
+        and order.splits_text_from_call(has_reasoning=False, is_answered=True),
         "an empty reply is put between a result and a user": has_calls and order.needs_reply_after_result,
         "results are put in the order of their calls": has_calls and not results.ties_by_id,
         "calls get ids that the template accepts": results.needs_ids or not results.accepts_any_id,

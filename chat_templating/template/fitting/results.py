@@ -12,7 +12,7 @@ def tie_results(messages: list[Message], profile: Profile, rearranged: list[Rear
     if not any(message.role == "tool" or message.calls for message in messages):
         return messages
     messages = _with_distant_results_moved(messages, profile, rearranged)
-    tier = _Tier(profile, rearranged)
+    tying = _ResultTying(profile, rearranged)
     tied: list[Message] = []
     at = 0
     while at < len(messages):
@@ -21,10 +21,10 @@ def tie_results(messages: list[Message], profile: Profile, rearranged: list[Rear
             tied.append(message)
             at += 1
             continue
-        start = end = at + bool(message.calls)
+        start = end = at + 1 if message.calls else at
         while end < len(messages) and messages[end].role == "tool":
             end += 1
-        tied += tier.round(message if message.calls else None, messages[start:end])
+        tied += tying.round(message if message.calls else None, messages[start:end])
         at = end
     return tied
 
@@ -85,7 +85,7 @@ def _may_answer(result: Message, call: Call) -> bool:
     return not has_other_id and (not result.name or result.name == call.name)
 
 
-class _Tier:
+class _ResultTying:
     def __init__(self, profile: Profile, rearranged: list[Rearrangement]) -> None:
         self._habits, self._rearranged = profile.results, rearranged
         # Ids that we make are numbered through the chat, so a later turn never changes them.

@@ -1,12 +1,12 @@
 """Tools in the spelling of which the template shows the most."""
 
 from typing import Any
-from urllib.parse import unquote
 
 from chat_templating.engine import to_json
 from chat_templating.errors import ChatTemplateError, LimitError
 from chat_templating.messages.model import Json, Tool
-from chat_templating.messages.plain import unshared
+from chat_templating.messages.plain import unshared, without
+from chat_templating.messages.references import referenced
 from chat_templating.template.fitting.stand_ins import DISGUISE
 from chat_templating.template.profile import Profile
 
@@ -37,7 +37,7 @@ class SchemaFitter:
         if schema is not function:
             return schema if "nested" in habits.forms else function
         if is_function and "flat" not in habits.forms:
-            return {"type": "function", "function": {key: value for key, value in function.items() if key != "type"}}
+            return {"type": "function", "function": without(function, "type")}
         return schema
 
     def _function(self, function: Json, path: str) -> Json:
@@ -47,7 +47,7 @@ class SchemaFitter:
         if not isinstance(root, dict):
             return function
         self._root, self._path = root, path
-        parameters = _with_defaults(self._schema(root, (), 0), habits.parameters_defaults)
+        parameters = _with_defaults(self._schema(root, (), 0), habits.root_defaults)
         if any(key in parameters for key in _DEFINITIONS) and habits.needs_references_inlined:
             parameters = {key: value for key, value in parameters.items() if key not in _DEFINITIONS}
         if isinstance(parameters.get("properties"), dict):
@@ -67,13 +67,13 @@ class SchemaFitter:
             if isinstance(reference := schema.get("$ref"), str):
                 return self._schema(self._inlined(schema, reference, within), (*within, reference), depth + 1)
             if _is_list_of_schemas(schema.get("allOf")) and len(schema["allOf"]) == 1:
-                return self._schema(schema["allOf"][0] | _without(schema, "allOf"), within, depth + 1)
+                return self._schema(schema["allOf"][0] | without(schema, "allOf"), within, depth + 1)
         for union in ("anyOf", "oneOf"):
             if union in schema and _is_list_of_schemas(schema[union]):
                 choices = [self._schema(choice, within, depth + 1) for choice in schema[union]]
                 needs_plain = habits.needs_any_of_flattened if union == "anyOf" else not habits.reads_one_of
                 if needs_plain:
-                    return self._completed(self._plain_union(_without(schema, union), choices), depth)
+                    return self._completed(self._plain_union(without(schema, union), choices), depth)
                 schema = schema | {union: choices}
         if isinstance(schema.get("properties"), dict):
             schema = self._with_properties(schema, within, depth)
@@ -82,19 +82,13 @@ class SchemaFitter:
         return self._completed(schema, depth)
 
     def _inlined(self, schema: Json, reference: str, within: tuple[str, ...]) -> Json:
-        target: Any = self._root if reference.startswith("#") else None
-        for step in unquote(reference).split("/")[1:]:
-            step = step.replace("~1", "/").replace("~0", "~")
-            if isinstance(target, list):
-                target = target[int(step)] if step.isdecimal() and int(step) < len(target) else None
-            else:
-                target = target.get(step) if isinstance(target, dict) else None
-        if not isinstance(target, dict):
+        target = referenced(reference, self._root)
+        if target is None:
             raise ChatTemplateError(f"{self._path} refers to {reference!r}, which its parameters do not define.")
         if reference in within:
             # A schema that holds itself is shown once. Below that, only its type is.
             target = {key: target[key] for key in ("type", "title", "description") if key in target}
-        return {key: value for key, value in target.items() if key not in _DEFINITIONS} | _without(schema, "$ref")
+        return {key: value for key, value in target.items() if key not in _DEFINITIONS} | without(schema, "$ref")
 
     def _plain_union(self, outer: Json, choices: list[Json]) -> Json:
         """transformers' own spelling: one type or a list of them, and `nullable`."""
@@ -141,7 +135,7 @@ class SchemaFitter:
             if len(others) < len(types):
                 schema["nullable"] = True
         if "const" in schema and "enum" not in schema and habits.needs_const_as_enum:
-            schema = _without(schema, "const") | {"enum": [schema["const"]]}
+            schema = without(schema, "const") | {"enum": [schema["const"]]}
         if not isinstance(default := schema.get("default", ""), str):
             keyword = next(keyword for keyword in ("enum", "oneOf", "type") if keyword in schema or keyword == "type")
             if habits.needs_default_as_text(keyword, default is None):
@@ -154,10 +148,6 @@ class SchemaFitter:
 
 def _is_list_of_schemas(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and all(isinstance(item, dict) for item in value)
-
-
-def _without(schema: Json, key: str) -> Json:
-    return {name: value for name, value in schema.items() if name != key}
 
 
 def _with_defaults(mapping: Json, defaults: Json) -> Json:

@@ -5,11 +5,11 @@ from typing import Any
 from chat_templating.engine import to_json
 from chat_templating.errors import ChatTemplateError
 from chat_templating.messages import REASONING_FIELDS, STANDARD_ROLES
-from chat_templating.messages.model import Call, Data, Json, Message, Part
+from chat_templating.messages.model import Call, Data, Json, Message, Part, is_bare_text
 from chat_templating.messages.plain import collect_strings, unshared
 from chat_templating.template.fitting.arguments import fit_arguments
-from chat_templating.template.fitting.fitted_chat import FittedChat, Keys, MovedPart, Piece
-from chat_templating.template.fitting.parts import FittedPart, fit_parts
+from chat_templating.template.fitting.fitted_chat import FittedChat, Keys, MovedPart, SourceText
+from chat_templating.template.fitting.parts import FittedPart, as_parts, fit_parts
 from chat_templating.template.fitting.stand_ins import keep_verbatim
 from chat_templating.template.profile import ABSENT, Profile
 from chat_templating.template.profile.probes import TemplateMessage, text_part
@@ -17,10 +17,6 @@ from chat_templating.template.profile.reasoning import reasoning_part
 
 # Stands for input whose presence in the prompt only tracing can show.
 _UNPROVABLE: frozenset[str] = frozenset()
-
-
-def _is_bare_text(part: Part) -> bool:
-    return type(part) is Part and part.kind == "text" and part.fields is None and part.weight == 1
 
 
 class Shaper:
@@ -47,7 +43,7 @@ class Shaper:
         chat, content = self._chat, message.content
         if type(content) is str:
             text, stays_a_part = unshared(content), False
-        elif type(content) is list and len(content) == 1 and _is_bare_text(content[0]):
+        elif type(content) is list and len(content) == 1 and type(content[0]) is Part and is_bare_text(content[0]):
             text, stays_a_part = unshared(content[0].text), self._profile.accepts(message.role, "part")
         else:
             return False
@@ -121,7 +117,7 @@ class Shaper:
             return ABSENT
         return self._text(message, "")
 
-    def _text(self, message: Message, text: str, pieces: list[Piece] | None = None) -> Any:
+    def _text(self, message: Message, text: str, pieces: list[SourceText] | None = None) -> Any:
         chat, profile, role = self._chat, self._profile, message.role
         if not text and message.calls:
             return profile.content_beside_calls
@@ -136,7 +132,7 @@ class Shaper:
             self._note_pieces(() if as_string else (0, "text"), pieces)
         return text if as_string else [text_part(text)]
 
-    def _note_pieces(self, keys: Keys, pieces: list[Piece]) -> None:
+    def _note_pieces(self, keys: Keys, pieces: list[SourceText]) -> None:
         chat = self._chat
         if chat.pieces is None:
             chat.pieces = {}
@@ -178,16 +174,13 @@ class Shaper:
         return shaped
 
     def _with_reasoning_part(self, message: Message, reasoning: str, part_type: str) -> list[Json]:
-        content, path = message.content, message.content_path or f"{message.path}.content"
-        if not isinstance(content, list):
-            text = to_json(content.value) if isinstance(content, Data) else content
-            content = [Part("text", path, text)] if text else []
         reasoning = unshared(reasoning)
-        reasoning_path = message.reasoning_path or f"{message.path}.reasoning_content"
-        self._note_pieces((0, part_type), [Piece(reasoning, message, reasoning_path, field="reasoning")])
+        self._note_pieces(
+            (0, part_type), [SourceText(reasoning, message, message.path_of_reasoning, field="reasoning")]
+        )
         self._chat.texts.append(reasoning)
         self._chat.needed.append(reasoning)
-        parts = fit_parts(message, content, self._profile, self._allow_dropped)
+        parts = fit_parts(message, as_parts(message), self._profile, self._allow_dropped)
         return [reasoning_part(part_type, reasoning), *(self._part(at, part) for at, part in enumerate(parts, 1))]
 
     def _call(self, call: Call) -> Json:

@@ -6,7 +6,8 @@ filter changes, and are drawn anew by each process, so that no input can hold on
 
 import re
 import secrets
-from collections.abc import Iterator, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -60,6 +61,14 @@ def apply_edits(text: str, edits: Sequence[Edit]) -> str:
         position = end
     pieces.append(text[position:])
     return "".join(pieces)
+
+
+def mover(edits: Sequence[Edit]) -> Callable[[int], int]:
+    """Gives the place after the edits of a place before them. Inserted text joins what is before it."""
+    ends, shifts = [edit.end for edit in edits], [0]
+    for start, end, new in edits:
+        shifts.append(shifts[-1] + len(new) - (end - start))
+    return lambda place: place + shifts[bisect_right(ends, place)]
 
 
 def restore(text: str, verbatim: Sequence[str] | None) -> str:

@@ -19,6 +19,7 @@ KEY, OTHER_KEY = "zqkeyqz", "zqinnerqz"
 FUNCTION, OTHER_FUNCTION = "zqfunctionqz", "zqothertoolqz"
 # Some templates insist on nine characters.
 CALL_ID, OTHER_CALL_ID = "zqcallid1", "zqcallid2"
+CALL_IDS = (CALL_ID, OTHER_CALL_ID)
 INVENTED_ROLE = "zqroleqz"
 NOW = datetime(2025, 1, 2, 3, 4, 5)
 
@@ -77,7 +78,8 @@ class Prober:
             text = ""
         if (seconds := thread_time() - start) > _SLOW_SECONDS:
             now = monotonic()
-            self._slow = [*(probe for probe in self._slow if now - probe[0] < _MEMORY_SECONDS), (now, seconds)]
+            recent = [(then, took) for then, took in self._slow if now - then < _MEMORY_SECONDS]
+            self._slow = [*recent, (now, seconds)]
             # The slowest may only have met the garbage collector.
             if sum(sorted(seconds for _, seconds in self._slow)[:-1]) > BASE_SECONDS:
                 raise LimitError(f"The template worked on small chats for more than its limit of {BASE_SECONDS} s.")

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from chat_templating.messages import REASONING_FIELDS
-from chat_templating.template.markers import MARKER
+from chat_templating.template.markers import MARKER, closing_of, markers_in
 from chat_templating.template.profile.probes import (
     ANSWER,
     FOLLOW_UP,
@@ -71,9 +71,9 @@ def _as_written(shapes: Shapes, reply: TemplateMessage) -> ReasoningFormat | Non
 
 
 def _named_pair(shapes: Shapes) -> tuple[str, str] | None:
-    markers = sorted({marker for literal in shapes.literals for marker in MARKER.findall(literal)})
+    markers = sorted(markers_in(shapes.literals))
     opening = next((marker for marker in markers if "/" not in marker and REASONING_NAME.search(marker)), None)
-    return None if opening is None else (opening, f"{opening[0]}/{opening[1:]}")
+    return None if opening is None else (opening, closing_of(opening))
 
 
 def find_cuts(shapes: Shapes) -> tuple[str, str] | None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from chat_templating.template.profile.probes import (
     CALL_ID,
+    CALL_IDS,
     FUNCTION,
     KEY,
     LAST_VALUE,
@@ -23,7 +24,6 @@ from chat_templating.template.profile.probes import (
 )
 from chat_templating.template.profile.shapes import Shapes
 
-_IDS = (CALL_ID, OTHER_CALL_ID)
 _NO_IDS = (None, None)
 _PLAIN_ID = re.compile(r"[\w.:-]+")
 
@@ -121,7 +121,7 @@ class ResultHabits:
         if self._writes_call_ids and self._without_ids in blanks:
             return True
         names = (FUNCTION, OTHER_FUNCTION)
-        with_ids, without = self._render(_IDS, _IDS, names), self._render(_NO_IDS, _NO_IDS, names)
+        with_ids, without = self._render(CALL_IDS, CALL_IDS, names), self._render(_NO_IDS, _NO_IDS, names)
         if CALL_ID not in with_ids:
             return with_ids != without
         return any(with_ids.count(name) != without.count(name) for name in names)
@@ -156,8 +156,8 @@ class ResultHabits:
     @cached_property
     def ties_by_id(self) -> bool:
         """Whether the prompt shows which of two calls of one tool a result answers."""
-        swapped = self._render(_IDS, _IDS[::-1])
-        return swapped not in (self._render(_IDS, _IDS), self._render(_IDS[::-1], _IDS[::-1]))
+        swapped = self._render(CALL_IDS, CALL_IDS[::-1])
+        return swapped not in (self._render(CALL_IDS, CALL_IDS), self._render(CALL_IDS[::-1], CALL_IDS[::-1]))
 
     @cached_property
     def writes_names(self) -> bool:
@@ -167,7 +167,7 @@ class ResultHabits:
     @cached_property
     def ties_by_name(self) -> bool:
         """Whether that name is the result's own. Some templates take it from the call at the same position."""
-        text = self._render(_IDS, _IDS, (FUNCTION, OTHER_FUNCTION), reverses_results=True)
+        text = self._render(CALL_IDS, CALL_IDS, (FUNCTION, OTHER_FUNCTION), reverses_results=True)
         return self.writes_names and FUNCTION in after(text, MORE_TEXT, RESULT) and RESULT in after(text, MORE_TEXT)
 
     @cached_property

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from chat_templating.messages.model import Json
+from chat_templating.messages.plain import without
 from chat_templating.template.profile import probes
 from chat_templating.template.profile.probes import FUNCTION, KEY, OTHER_KEY, QUESTION, TEXT
 from chat_templating.template.profile.shapes import Shapes
@@ -21,10 +22,6 @@ _PRINTED = ("None", "['", "{'")
 def _function(properties: Json, **more: Any) -> Json:
     parameters = {"type": "object", "properties": properties, "required": [], **more}
     return {"name": FUNCTION, "description": "Probes.", "parameters": parameters}
-
-
-def _without(mapping: Json, key: str) -> Json:
-    return {name: value for name, value in mapping.items() if name != key}
 
 
 class SchemaHabits:
@@ -119,11 +116,11 @@ class SchemaHabits:
         return {
             key: blank
             for key, blank in blanks.items()
-            if self._shows_less(_without(function, key), function | {key: blank})
+            if self._shows_less(without(function, key), function | {key: blank})
         }
 
     @cached_property
-    def parameters_defaults(self) -> Json:
+    def root_defaults(self) -> Json:
         """The same for the object that holds all parameters."""
         blanks: Json = {"type": "object", "properties": {}, "required": []}
         function = _function({KEY: _INTEGER})
@@ -132,7 +129,7 @@ class SchemaHabits:
             key: blank
             for key, blank in blanks.items()
             if self._shows_less(
-                function | {"parameters": _without(parameters, key)},
+                function | {"parameters": without(parameters, key)},
                 function | {"parameters": parameters | {key: blank}},
             )
         }
@@ -150,7 +147,7 @@ class SchemaHabits:
         needed = []
         for kind, key, blank in blanks:
             schema = {"type": kind or "integer", **_DESCRIBED}
-            if self._shows_less_of_parameter(_without(schema, key), schema | {key: blank}):
+            if self._shows_less_of_parameter(without(schema, key), schema | {key: blank}):
                 needed.append((kind, key, blank))
         return needed
 

@@ -38,7 +38,6 @@ _CONTENT_SHAPES: dict[str, Any] = {
 # A part or an object that the template printed as Python or JSON instead of reading it.
 _PRINTED_PART = re.compile(rf"""['"]text['"]:\s*['"]{TEXT}""")
 _PRINTED_OBJECT = f"{{'{KEY}'"
-_IDS = (probes.CALL_ID, probes.OTHER_CALL_ID)
 
 
 class _CallShape(NamedTuple):
@@ -91,7 +90,8 @@ class Shapes:
         for has_system, (tools, documents), as_parts in product((False, True), needs, (False, True)):
             content = [text_part(QUESTION)] if as_parts else QUESTION
             self._variables |= {"tools": tools, "documents": documents}
-            self._preamble = [{"role": "system", "content": [text_part("S")] if as_parts else "S"}] * has_system
+            system = {"role": "system", "content": [text_part("S")] if as_parts else "S"}
+            self._preamble = [system] if has_system else []
             if QUESTION in self.render([{"role": "user", "content": content}]):
                 if not tools:
                     self.empty = {"tools": tools, "documents": documents}
@@ -118,6 +118,10 @@ class Shapes:
     def message(self, role: str, text: str) -> TemplateMessage:
         """A message in the shape that the template reads."""
         return {"role": role, "content": self.content(role, text)}
+
+    def result(self, text: str = RESULT, call_id: str = probes.CALL_ID) -> TemplateMessage:
+        """The answer to one of `calling`'s calls."""
+        return self.message("tool", text) | {"tool_call_id": call_id, "name": probes.FUNCTION}
 
     def content(self, role: str, text: str) -> Any:
         return [text_part(text)] if self.wants_parts(role) else text
@@ -177,7 +181,10 @@ class Shapes:
 
     def calling(self, *values: str) -> TemplateMessage:
         """An assistant message with a call for each of one or two values, in the shape that the template reads."""
-        calls = [probes.call(self._arguments(value), call_id) for value, call_id in zip(values, _IDS, strict=False)]
+        calls = [
+            probes.call(self._arguments(value), call_id)
+            for value, call_id in zip(values, probes.CALL_IDS, strict=False)
+        ]
         if self.wants_flat_calls:
             calls = [call | call["function"] for call in calls]
         return _with_calls(calls, self.content_beside_calls)

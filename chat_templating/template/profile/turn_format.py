@@ -2,15 +2,13 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from chat_templating.messages import MEDIA, REASONING_FIELDS
-from chat_templating.template.markers import Units, common_start
+from chat_templating.template.markers import Units, closing_of, common_start
 from chat_templating.template.profile.probes import (
     ANSWER,
-    CALL_ID,
     FOLLOW_UP,
-    FUNCTION,
     LAST_VALUE,
     QUESTION,
     RESULT,
@@ -26,6 +24,19 @@ from chat_templating.template.profile.shapes import Shapes
 
 # In units. Real generation prompts have a few dozen at most.
 _LONGEST_CUE = 256
+
+
+class _ReplyEnd(NamedTuple):
+    # What ends a reply in a prompt, and what a model stops on.
+    ends: list[str]
+    stops: list[str]
+    by_next_header: bool = False
+
+
+class _AfterCalls(NamedTuple):
+    # The markers that close calls, and those that then open a result.
+    closing: list[str]
+    opening: list[str]
 
 
 class TurnFormat:
@@ -55,10 +66,6 @@ class TurnFormat:
         """Whether the template wrote the reply in a probe, without which nothing here is true."""
         return ANSWER in self._history or ANSWER in self._render(self._exchange)
 
-    @property
-    def _result(self) -> TemplateMessage:
-        return self._profile.message("tool", RESULT) | {"tool_call_id": CALL_ID, "name": FUNCTION}
-
     @cached_property
     def header(self) -> str:
         """The part of the cue that also opens the assistant's earlier turns."""
@@ -77,8 +84,10 @@ class TurnFormat:
     @cached_property
     def openings(self) -> list[tuple[str, list[str]]]:
         """Texts after which a reply starts, best first. With each, what the prompt may go on with, longest first."""
-        resumed = after(self._render([self._question, self._profile.calling(VALUE), self._result], prompt=True), RESULT)
-        cues = [(self.header_key, "".join(self.cue))] * bool(self.header_key)
+        resumed = after(
+            self._render([self._question, self._profile.calling(VALUE), self._profile.result()], prompt=True), RESULT
+        )
+        cues = [(self.header_key, "".join(self.cue))] if self.header_key else []
         # Some formats go on after a tool's result with no header, and some put the speaker's name in theirs.
         for text in (resumed, self.header):
             cues += [(marker, marker + after(text, marker)) for marker in self.units.markers(text)[:-9:-1]]
@@ -102,8 +111,7 @@ class TurnFormat:
         return set(self.units.markers("".join(texts)))
 
     @cached_property
-    def _reply_end(self) -> tuple[list[str], list[str], bool]:
-        """What ends a reply in a prompt, what a model stops on, and whether that is the next turn's header."""
+    def _reply_end(self) -> _ReplyEnd:
         following = after(self._history, ANSWER, FOLLOW_UP)
         middle, final = self.units.visible(following), self.units.visible(after(self._render(self._exchange), ANSWER))
         if shared := common_start(middle, final):
@@ -114,22 +122,21 @@ class TurnFormat:
             end = next((marker for marker in markers if marker in certain), "") or (
                 markers[-1] if markers else following[:count].strip()
             )
-            return [end], [end], False
+            return _ReplyEnd([end], [end])
         if final:
             ends = final[:1] + [unit for unit in middle[:1] if self.units.is_marker(unit)]
-            return ends, final[:1] + [end for end in ends if end not in self._inner], False
+            return _ReplyEnd(ends, final[:1] + [end for end in ends if end not in self._inner])
         late_system = self._render([*self._exchange, self._profile.message("system", SYSTEM)])
         ends = middle[:1] + self.units.visible(after(late_system, ANSWER, SYSTEM) if SYSTEM in late_system else "")[:1]
-        is_marker = bool(middle) and self.units.is_marker(middle[0])
-        return ends, middle[:1] if is_marker else [following.rstrip()] * bool(middle), True
+        stops = [unit if self.units.is_marker(unit) else following.rstrip() for unit in middle[:1]]
+        return _ReplyEnd(ends, stops, by_next_header=True)
 
-    def _after_calls(self, *values: str) -> tuple[list[str], list[str]]:
-        """The markers that close calls, and those that then open a result."""
+    def _after_calls(self, *values: str) -> _AfterCalls:
         calling = [self._question, self._profile.calling(*values)]
         final = self.units.markers(after(self._render(calling), values[-1]))
-        middle = self.units.markers(after(self._render([*calling, self._result]), values[-1], RESULT))
+        middle = self.units.markers(after(self._render([*calling, self._profile.result()]), values[-1], RESULT))
         shared = common_start(middle, final) if middle else final
-        return shared, middle[len(shared) :]
+        return _AfterCalls(shared, middle[len(shared) :])
 
     @cached_property
     def _call_end(self) -> list[str]:
@@ -145,7 +152,7 @@ class TurnFormat:
     @cached_property
     def ends(self) -> list[str]:
         """Each text that can end an assistant turn in a rendered chat."""
-        ends = dict.fromkeys([*self._reply_end[0], *self._call_end, self.opener])
+        ends = dict.fromkeys([*self._reply_end.ends, *self._call_end, self.opener])
         return [end for end in ends if end and end != self.text_closer]
 
     @cached_property
@@ -165,12 +172,12 @@ class TurnFormat:
     @cached_property
     def call_closer(self) -> str:
         """The last marker of a call, for templates that write no end of turn after one."""
-        return "".join(self._after_calls(VALUE)[0][-1:])
+        return "".join(self._after_calls(VALUE).closing[-1:])
 
     @cached_property
     def stops(self) -> list[str]:
         """Each text with which a model ends its turn."""
-        return list(dict.fromkeys(self._reply_end[1] + self._call_end))
+        return list(dict.fromkeys(self._reply_end.stops + self._call_end))
 
     @cached_property
     def reasoning_markers(self) -> set[str]:
@@ -178,17 +185,17 @@ class TurnFormat:
         found = set(self.units.markers(self._reasoned)) - set(self.units.markers(self._history))
         markers = self.units.markers(after(self._history, QUESTION, ANSWER))
         for opening in markers:
-            if (closing := f"{opening[0]}/{opening[1:]}") in markers:
+            if (closing := closing_of(opening)) in markers:
                 found |= {opening, closing}
         return found - {*self.ends, self._eos}
 
     @cached_property
     def result_markers(self) -> list[str]:
         """The markers that open and close a tool's result."""
-        text = self._render([self._question, self._profile.calling(VALUE), self._result])
+        text = self._render([self._question, self._profile.calling(VALUE), self._profile.result()])
         if RESULT not in text:
             return []
-        markers = self._after_calls(VALUE)[1] + self.units.markers(after(text, RESULT))
+        markers = self._after_calls(VALUE).opening + self.units.markers(after(text, RESULT))
         return [marker for marker in markers if marker not in self.reasoning_markers]
 
     @cached_property

@@ -11,7 +11,7 @@ import functools
 from functools import cached_property
 from itertools import combinations, pairwise
 from os.path import commonprefix
-from typing import Any
+from typing import Any, NamedTuple
 
 from chat_templating.messages import REASONING_FIELDS
 from chat_templating.template.profile import probes
@@ -26,22 +26,27 @@ _FROM = {"": "", "U": "U", "A": "AU", "C": "CR", "R": ""}
 _KEPT_APART = ("SS", "UU", "US", "SA")
 
 
+class _Probe(NamedTuple):
+    text: str
+    # The words that it should hold.
+    words: list[str]
+
+
 class TurnOrder:
     """Under one choice of variables, and with or without tools: some templates put those in the first user turn."""
 
     def __init__(self, shapes: Shapes, variables: dict[str, Any], has_tools: bool) -> None:
         self._shapes = shapes
         self._variables = variables | {"tools": [probes.TOOL]} if has_tools else variables
-        if has_tools and not self._render("U")[0]:
+        if has_tools and not self._render("U").text:
             self._variables = variables | {"tools": [probes.FUNCTION_SCHEMA]}
-        self._takes = functools.lru_cache(None)(self._probe)
+        self._takes = functools.lru_cache(None)(self._writes_every_turn)
         self.moves_first_system = functools.lru_cache(None)(self._moves_first_system)
         self.joins_systems = functools.lru_cache(None)(self._joins_systems)
         self.moves_late_system = functools.lru_cache(None)(self._moves_late_system)
         self.splits_text_from_call = functools.lru_cache(None)(self._splits_text_from_call)
 
-    def _render(self, order: str) -> tuple[str, list[str]]:
-        """The prompt, and the words that it should hold."""
+    def _render(self, order: str) -> _Probe:
         shapes = self._shapes
         chat: list[TemplateMessage] = []
         words: list[str] = []
@@ -55,8 +60,7 @@ class TurnOrder:
             elif letter in "EF":
                 chat.append(shapes.message("user" if letter == "E" else "assistant", ""))
             elif letter == "R":
-                labels = {"tool_call_id": unanswered.pop(0), "name": probes.FUNCTION}
-                chat.append(shapes.message("tool", word) | labels)
+                chat.append(shapes.result(word, unanswered.pop(0)))
             else:
                 values = [word, probes.LAST_VALUE] if letter == "P" else [word]
                 words += values[1:]
@@ -68,9 +72,9 @@ class TurnOrder:
             if letter == "K":
                 chat[-1] |= dict.fromkeys(REASONING_FIELDS, probes.THOUGHT)
         is_prompt = chat[-1]["role"] != "assistant"
-        return shapes.render(chat, **self._variables, add_generation_prompt=is_prompt), words
+        return _Probe(shapes.render(chat, **self._variables, add_generation_prompt=is_prompt), words)
 
-    def _probe(self, order: str) -> bool:
+    def _writes_every_turn(self, order: str) -> bool:
         """Whether every turn is written, and no speaker's text runs into that of another."""
         text, words = self._render(order)
         spoken = [(letter.replace("D", "S"), probes.word(at)) for at, letter in enumerate(order)]
@@ -85,12 +89,12 @@ class TurnOrder:
 
     def _confuses(self, order: str, other: str) -> bool:
         """Whether the template writes two orders alike, and so gives a turn to the wrong speaker."""
-        text = self._render(order)[0]
-        return bool(text) and text == self._render(other)[0]
+        text = self._render(order).text
+        return bool(text) and text == self._render(other).text
 
     def _has_own_header(self, letter: str) -> bool:
         """Whether something that a user's turn lacks stands before this one, where it comes first."""
-        own, users = (self._render(order)[0].partition(probes.word(0))[0] for order in (letter + "U", "U"))
+        own, users = (self._render(order).text.partition(probes.word(0))[0] for order in (letter + "U", "U"))
         return bool(own[len(commonprefix([own, users])) :].strip())
 
     @cached_property
@@ -118,7 +122,7 @@ class TurnOrder:
 
     def _moves_late_system(self, letter: str, has_earlier: bool, previous: str, following: str) -> bool:
         """`following` is empty where the system message comes last."""
-        before, behind = "S" * has_earlier + _UP_TO[previous], _FROM[following]
+        before, behind = ("S" if has_earlier else "") + _UP_TO[previous], _FROM[following]
         if not self._takes(before):
             # The template writes the first system message only at times, or it takes no calls.
             return has_earlier or not self._takes("UA" + letter + "U")
