@@ -183,7 +183,8 @@ class _ProgressLine:
 
 
 def _counts(summary: "Summary") -> Iterator[str]:
-    yield f"Rows      {summary.rows:,}{' written' * bool(summary.output)}, from {summary.rows_read:,} read"
+    written = " written" if summary.output else ""
+    yield f"Rows      {summary.rows:,}{written}, from {summary.rows_read:,} read"
     yield f"Tokens    {summary.tokens:,}, of which {summary.share_learned:.1%} are learned"
     inside = f", {summary.rows_cut_inside_reply:,} of them inside a reply" if summary.rows_cut else ""
     yield f"Rows cut  {summary.rows_cut:,}{inside}"
@@ -191,6 +192,7 @@ def _counts(summary: "Summary") -> Iterator[str]:
         ("Too long", summary.rows_too_long, "dropped"),
         ("Split", summary.rows_split, "into several rows, so that each reply is learned as it would be generated"),
         ("Fitted", summary.rows_rearranged, f"rearranged for the template: {_listed(summary.rearranged)}"),
+        ("Fitted", summary.rearranged.get("text_split", 0), "with text beside a call, which is not learned"),
         ("Escaped", summary.rows_escaped, "with a control token in their text, which stays text"),
         ("Markup", summary.rows_markup_read, "with tags for reasoning or tools, now in the model's own format"),
         ("Markup", summary.rows_markup_as_text, "with tags for reasoning or tools that are learned as plain text"),

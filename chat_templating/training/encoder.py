@@ -49,7 +49,8 @@ class RowEncoder:
         drop_columns: Iterable[str] = (),
         keep: Iterable[str] = (),
     ) -> None:
-        from chat_templating.tokenizer import ChatTemplateMixin, wrap
+        from chat_templating.tokenizer import ChatTemplateMixin
+        from chat_templating.wrapping import wrap
 
         check_train_on(train_on)
         if per_turn and train_on != "assistant":
@@ -113,6 +114,8 @@ class RowEncoder:
                 break
         else:
             return False
+        if chat[-1]["role"] != "assistant":
+            return False  # Another column may be meant to hold the reply.
         notes = () if len(row) == 1 else notes_beside(column, row, self.mapping)
         if notes is None or (usual := self.labeller.usual_row(chat, outcome)) is None:
             return False

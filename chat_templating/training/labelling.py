@@ -1,10 +1,10 @@
 """One example to its sequences of ids, each with the ranges that are learned."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from chat_templating.encoding import ChatCodec, codec_for
-from chat_templating.encoding.alignment import encode_with_ranges
+from chat_templating.encoding.alignment import labelled_row
 from chat_templating.encoding.batching import Row
 from chat_templating.errors import ChatTemplateError, DroppedInputError, RefusedError
 from chat_templating.messages import Json, Message
@@ -30,6 +30,14 @@ if TYPE_CHECKING:
     from chat_templating.tokenizer import ChatTemplateMixin
 
 
+class _Extras(NamedTuple):
+    """What a template gets beside the messages."""
+
+    variables: Json
+    tools: list[Json] | None
+    documents: list[Any] | None
+
+
 @dataclass(frozen=True)
 class Labeller:
     tok: "ChatTemplateMixin"
@@ -43,7 +51,7 @@ class Labeller:
         """For turns of plain text, which go to the renderer as they are. None where the chat needs a closer look."""
         codec = codec_for(self.tok)
         renderer = codec.renderer(self.options, self.variables)
-        if self.per_turn or moves_context(renderer, messages[0]["role"] == "system", False):
+        if self.per_turn or moves_context(renderer, messages[0]["role"] == "system", has_extras=False):
             return None
         try:
             whole = renderer.trace(messages)
@@ -53,7 +61,7 @@ class Labeller:
         if labelled is None or not labelled.learned:
             return None
         _note(renderer, whole, outcome)
-        return (_encode(codec, labelled),)
+        return (labelled_row(codec.encoder, labelled.text, labelled.learned),)
 
     def rows(self, example: Example, outcome: Outcome) -> list[TrainingRow]:
         """Adds to `outcome` what the summary should say of the example."""
@@ -68,7 +76,7 @@ class Labeller:
             variables = with_thinking_on(variables, profile)
 
         def sequences(chat: list[Message]) -> list[Row]:
-            return self._sequences(codec, (variables, tools, example.documents), chat, outcome)
+            return self._sequences(codec, _Extras(variables, tools, example.documents), chat, outcome)
 
         if len(chats) == 1:
             return [(sequence,) for sequence in sequences(chats[0])]
@@ -115,10 +123,7 @@ class Labeller:
             raise learnable.media_error(what)
         outcome.counted.add("rows_media_dropped")
 
-    def _sequences(
-        self, codec: ChatCodec, extras: tuple[Json, Any, Any], messages: list[Message], outcome: Outcome
-    ) -> list[Row]:
-        """`extras` are the variables, the tools and the documents."""
+    def _sequences(self, codec: ChatCodec, extras: _Extras, messages: list[Message], outcome: Outcome) -> list[Row]:
         renderer = codec.renderer(self.options, *extras)
         try:
             whole = renderer.trace(messages)
@@ -127,7 +132,8 @@ class Labeller:
                 raise type(error)(f"{error}{advice}") from error
             raise
         _note(renderer, whole, outcome)
-        context_moves = len(messages) > 2 and moves_context(renderer, messages[0].role == "system", any(extras[1:]))
+        has_extras = bool(extras.tools or extras.documents)
+        context_moves = len(messages) > 2 and moves_context(renderer, messages[0].role == "system", has_extras)
         may_be_rewritten = context_moves or any(message.calls and message.content for message in messages)
         if not self.per_turn and not may_be_rewritten and (labelled := self._in_one_row(renderer, whole)):
             rows = [labelled]
@@ -138,7 +144,8 @@ class Labeller:
             rows = splitter.rows(whole, self.per_turn)
             if splitter.dropped_reasoning:
                 outcome.counted.add("rows_reasoning_dropped")
-        sequences = [sequence for row in rows if (sequence := _encode(codec, row)).learned]
+        sequences = [labelled_row(codec.encoder, row.text, row.learned) for row in rows]
+        sequences = [sequence for sequence in sequences if sequence.learned]
         if not sequences:
             raise ChatTemplateError("The chat has nothing to learn: no assistant message, or only ones with weight 0.")
         return sequences
@@ -168,8 +175,3 @@ def _note(renderer: Renderer, whole: Rendering, outcome: Outcome) -> None:
     if kinds := {change.kind for change in whole.rearranged if change not in undone}:
         outcome.counted.add("rows_rearranged")
         outcome.rearranged = kinds.union(outcome.rearranged)
-
-
-def _encode(codec: ChatCodec, row: Labelled) -> Row:
-    ids, learned = encode_with_ranges(codec.encoder, row.text, row.learned)
-    return Row(row.text, ids, [(start, end) for start, end in learned if start < end])

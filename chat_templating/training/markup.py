@@ -68,7 +68,7 @@ class MarkupReader:
         is_block = opens or (inside and not message.reasoning)
         if not is_block or not self._has_format(self.profile.reasoning is not None):
             return message
-        path = _content_path(message)
+        path = message.path_of_content
         if closing not in text:
             raise ChatTemplateError(f"{path} opens {opening} and never closes it, so the reply seems to be cut off.")
         if inside:
@@ -86,7 +86,7 @@ class MarkupReader:
         # A block in the middle of a reply that no result answers only shows the format.
         if not blocks or (prose[-1].strip() and not is_answered) or not self._has_format(self.profile.writes_calls):
             return message
-        path = _content_path(message)
+        path = message.path_of_content
         calls = [call for block in blocks for call in self._calls_in(block, path)]
         known = [(call.name, Cell(path, call.arguments).perhaps_structured()) for call in message.calls]
         calls = message.calls + [call for call in calls if (call.name, call.arguments) not in known]
@@ -117,7 +117,7 @@ class MarkupReader:
         if not is_wrapped or not self._has_format(self.profile.writes_calls):
             yield message
             return
-        result = replace(message, role="tool", role_as_given=None, content_path=_content_path(message))
+        result = replace(message, role="tool", role_as_given=None, content_path=message.path_of_content)
         if len(blocks) > 1 or message.role != "tool":
             result.call_id = result.name = None
         yield from (replace(result, content=block.strip()) for block in blocks)
@@ -201,7 +201,3 @@ def _with_edge_text(message: Message, edge: int, text: str) -> Message:
         )
     parts[edge] = replace(parts[edge], text=text, fields=None)
     return replace(message, content=parts)
-
-
-def _content_path(message: Message) -> str:
-    return message.content_path or f"{message.path}.content"

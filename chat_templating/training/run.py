@@ -15,7 +15,7 @@ from chat_templating.storage.atomic import replacing
 from chat_templating.training.encoder import RowEncoder
 from chat_templating.training.prepared_file import PreparedWriter, describe_run
 from chat_templating.training.readers.batches import BadRow
-from chat_templating.training.readers.files import Source, read_batches
+from chat_templating.training.readers.files import PARQUET_SUFFIXES, Source, read_batches
 from chat_templating.training.readers.sources import list_sources
 from chat_templating.training.runners.encoded_batch import Results, encode_batch
 from chat_templating.training.runners.workers import default_workers, encode_here
@@ -122,7 +122,7 @@ def _bad_rows_path(output: Path) -> Path:
 
 
 def _check_output(output: Path, sources: list[Source]) -> None:
-    if output.is_dir() or output.suffix.lower() not in (".parquet", ".pq"):
+    if output.is_dir() or output.suffix.lower() not in PARQUET_SUFFIXES:
         raise ChatTemplateError(f"The output must be a file whose name ends in .parquet, not {output}.")
     for written in filter(Path.exists, (output, _bad_rows_path(output))):
         if any(source.path and source.path.samefile(written) for source in sources):

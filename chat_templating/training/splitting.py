@@ -35,7 +35,8 @@ def moves_context(renderer: Renderer, has_system: bool, has_extras: bool) -> boo
         return False
     known = _moves_context.setdefault(renderer.turn_format, {})
     if (has_system, has_extras) not in known:
-        turns = [("system", SYSTEM)] * has_system + [("user", QUESTION), ("assistant", ANSWER), ("user", FOLLOW_UP)]
+        turns = [("system", SYSTEM)] if has_system else []
+        turns += [("user", QUESTION), ("assistant", ANSWER), ("user", FOLLOW_UP)]
         try:
             probe = renderer.trace([{"role": role, "content": text} for role, text in turns], with_extras=True)
             known[has_system, has_extras] = _end_of_context(probe) > probe.text.find(ANSWER) >= 0

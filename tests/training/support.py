@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from chat_templating.training import RowEncoder
 from chat_templating.training.readers.arrow_rows import rows_of
-from chat_templating.training.readers.batches import Cells
+from chat_templating.training.readers.batches import CsvRow
 from chat_templating.training.readers.csv_rows import decode_cells
 from chat_templating.training.readers.files import read_batches
 from chat_templating.training.readers.sources import list_sources
@@ -84,7 +84,7 @@ def learned_in(tok, row, **options):
 def read(path, encoding=None, **selection):
     """Each row of a file with its number."""
     return [
-        (number, json.loads(row) if batch.is_json else decode_cells(row) if isinstance(row, Cells) else row)
+        (number, json.loads(row) if batch.is_json else decode_cells(row) if isinstance(row, CsvRow) else row)
         for batch in read_batches(list_sources(path, **selection), encoding)
         for number, row in zip(batch.numbers, rows_of(batch.rows), strict=True)
     ]

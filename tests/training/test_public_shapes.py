@@ -30,6 +30,7 @@ GLAIVE = {
     [
         ({"request": json.dumps({"messages": CHAT[:1]}), "response": json.dumps(RESPONSE)}, CHAT),
         ({"messages": json.dumps(CHAT[:1]), "response": json.dumps(RESPONSE)}, CHAT),
+        ({"messages": repr(CHAT[:1]), "response": repr(RESPONSE)}, CHAT),
         ({"prompt": json.dumps(CHAT[:1]), "completion": json.dumps(CHAT[1:])}, CHAT),
         ({"prompt": "Q", "choices": [{"text": "A", "finish_reason": "stop"}]}, CHAT),
         ({"query": "q", "response": "a", "history": [["Q", "A"]]}, TWO),
@@ -125,11 +126,13 @@ def test_tools_in_other_places_are_not_lost(row):
     ("row", "cause"),
     [
         ({"messages": CHAT, "finish_reason": "length"}, "not whole"),
+        ({"messages": [user("Q") | {"image": "knot.jpg"}, assistant("A")]}, r"messages\[0\].image holds media"),
         ({"messages": CHAT, "image_path": "knot.jpg"}, "`image_path` seems to hold the row's media"),
         ({"messages": [user("Q"), assistant("A", function_calls="tide()")]}, r"messages\[1\].function_calls"),
         ({"messages": [user("Q"), assistant("A", loss_scale=0.5)]}, r"loss_scale` is 0.5.*--drop-column loss_scale"),
         ({"messages": [user("Q"), assistant("A", train_detail=[{"train": True}])]}, "must list ranges"),
-        ({"messages": CHAT[:1], "response": {"error": {"code": 429}}}, "holds an error"),
+        ({"messages": CHAT[:1], "response": '{"error": {"message": "Busy."}}'}, "holds an error"),
+        ({"messages": TWO[:3], "response": None}, "`response` is null"),
         ({"custom_id": "1", "response": {"body": RESPONSE}}, "lack its prompt.*join"),
         ({"conversation": [{"input": "Q", "output": "A", "hint": "H"}]}, "--drop-column hint"),
         ({"messages": [user("Q"), {"role": "tutor", "content": "A"}]}, "--role tutor=assistant"),

@@ -10,7 +10,7 @@ BATCH_ROWS = 1000
 BATCH_CHARACTERS = 2**20
 
 
-class Cells(NamedTuple):
+class CsvRow(NamedTuple):
     """A row of a CSV file, where every value is text."""
 
     values: dict[str, str]

@@ -27,6 +27,7 @@ _NAMES = {
     "documents": ("documents",),
     "chat_template_kwargs": ("chat_template_kwargs",),
     "label": ("label",),
+    # Not `loss`, as on a message: in a column that is a measured value.
     "weight": ("weight", "loss_weight", "train", "kto_tag"),
     "transcript": ("transcript", "text", "chat"),
     "media": (*MEDIA, *(f"{medium}s" for medium in MEDIA)),

@@ -7,7 +7,7 @@ from typing import Any, TextIO
 
 from chat_templating.errors import ChatTemplateError
 from chat_templating.messages import is_message, read_messages
-from chat_templating.training.readers.batches import MAX_ROW_CHARACTERS, Cells, Unreadable
+from chat_templating.training.readers.batches import MAX_ROW_CHARACTERS, CsvRow, Unreadable
 from chat_templating.training.readers.cells import Cell, is_chat
 from chat_templating.training.readers.columns import EXPECTED, RowMapping, field_name
 
@@ -15,7 +15,7 @@ _SEPARATORS = ",;\t|"
 _LINES_ABOVE_HEADER = 50
 
 
-def csv_rows(file: TextIO, name: str, mapping: RowMapping) -> Iterator[tuple[int, Cells | Unreadable]]:
+def csv_rows(file: TextIO, name: str, mapping: RowMapping) -> Iterator[tuple[int, CsvRow | Unreadable]]:
     """Each row with its first line. The header is the first line whose columns can hold a chat."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
     lines = _bounded_lines(file, name)
@@ -37,7 +37,7 @@ def csv_rows(file: TextIO, name: str, mapping: RowMapping) -> Iterator[tuple[int
         raise ChatTemplateError(f"{name}, line {line}: Not valid CSV: {error}. Check the row's quotes.") from None
 
 
-def decode_cells(cells: Cells) -> dict[str, Any]:
+def decode_cells(cells: CsvRow) -> dict[str, Any]:
     """An empty cell is a missing value, and a cell that spells out messages is those messages."""
     return {column: _decode_cell(text, column) for column, text in cells.values.items()}
 
@@ -86,7 +86,7 @@ def _repeats(columns: list[str], cells: list[str]) -> bool:
     )
 
 
-def _row(columns: list[str], cells: list[str], separator: str) -> Cells | Unreadable:
+def _row(columns: list[str], cells: list[str], separator: str) -> CsvRow | Unreadable:
     named = max(index for index, column in enumerate(columns) if column) + 1
     if len(cells) < named or any(cell.strip() for cell in cells[named:]):
         reason = (
@@ -94,4 +94,4 @@ def _row(columns: list[str], cells: list[str], separator: str) -> Cells | Unread
             f"Text with a {separator!r} or a line break needs double quotes around it."
         )
         return Unreadable(reason, separator.join(cells))
-    return Cells({column: cell for column, cell in zip(columns, cells, strict=False) if column})
+    return CsvRow({column: cell for column, cell in zip(columns, cells, strict=False) if column})

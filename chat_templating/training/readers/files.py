@@ -14,14 +14,14 @@ from typing import Any, BinaryIO, NamedTuple, cast
 
 from chat_templating.errors import ChatTemplateError, import_extra
 from chat_templating.training.readers.arrow_rows import rows_of
-from chat_templating.training.readers.batches import BATCH_CHARACTERS, BATCH_ROWS, Batch, Cells
+from chat_templating.training.readers.batches import BATCH_CHARACTERS, BATCH_ROWS, Batch, CsvRow
 from chat_templating.training.readers.columns import NO_MAPPING, RowMapping
 from chat_templating.training.readers.csv_rows import csv_rows
 from chat_templating.training.readers.json_rows import json_rows
 
 _TEXT_READERS = {".json": json_rows, ".jsonl": json_rows, ".ndjson": json_rows, ".csv": csv_rows, ".tsv": csv_rows}
-_PARQUET_SUFFIXES = (".parquet", ".pq")
-SUFFIXES = (*_TEXT_READERS, *_PARQUET_SUFFIXES)
+PARQUET_SUFFIXES = (".parquet", ".pq")
+SUFFIXES = (*_TEXT_READERS, *PARQUET_SUFFIXES)
 # Tables do not tell the size of a row beforehand, so their batches are short enough for long chats.
 _TABLE_ROWS = 256
 
@@ -62,7 +62,7 @@ def read_batches(
         path = Path(source.download()) if source.download else source.path
         if source.rows is not None:
             yield from _dataset_batches(source.rows, source.name)
-        elif path is not None and suffix_of(source.name) in _PARQUET_SUFFIXES:
+        elif path is not None and suffix_of(source.name) in PARQUET_SUFFIXES:
             yield from _parquet_batches(path, source.name)
         else:
             yield from _text_batches(path, source.name, encoding, mapping)
@@ -96,7 +96,7 @@ def _grouped(numbered_rows: Iterable[tuple[int, Any]]) -> Iterator[tuple[list[in
     for number, row in numbered_rows:
         numbers.append(number)
         rows.append(row)
-        size += len(row) if type(row) is str else sum(map(len, row.values.values() if type(row) is Cells else row))
+        size += len(row) if type(row) is str else sum(map(len, row.values.values() if type(row) is CsvRow else row))
         if size >= BATCH_CHARACTERS or len(rows) >= BATCH_ROWS:
             yield numbers, rows
             numbers, rows, size = [], [], 0

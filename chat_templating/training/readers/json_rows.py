@@ -11,7 +11,7 @@ from chat_templating.training.readers.batches import BATCH_CHARACTERS, MAX_ROW_C
 from chat_templating.training.readers.cells import is_chat
 from chat_templating.training.readers.columns import NO_MAPPING, RowMapping
 
-TOO_LONG = (
+_ROW_TOO_LONG = (
     f"One value is longer than {MAX_ROW_CHARACTERS:,} characters, the limit for a row. "
     "If it wraps the whole data set, save the rows as a list or as JSON Lines."
 )
@@ -58,7 +58,7 @@ def _lines(head: str, file: TextIO, name: str) -> NumberedRows:
         if not lines[-1]:
             lines.pop()
         elif len(rest := file.readline(MAX_ROW_CHARACTERS)) + len(lines[-1]) > MAX_ROW_CHARACTERS:
-            raise ChatTemplateError(f"{name}, line {number + len(lines)}: {TOO_LONG}")
+            raise ChatTemplateError(f"{name}, line {number + len(lines)}: {_ROW_TOO_LONG}")
         else:
             lines[-1] += rest
         for line in lines:
@@ -116,7 +116,7 @@ class _Document:
         for _, text, _ in items:
             texts.append(text)
             if (size := size + len(text)) > MAX_ROW_CHARACTERS:
-                raise self._error(TOO_LONG)
+                raise self._error(_ROW_TOO_LONG)
         return f"[{','.join(texts)}]"
 
     def _items(self) -> Iterator[tuple[int, str, Any]]:
@@ -171,7 +171,7 @@ class _Document:
     def _read_more(self) -> bool:
         pending = len(self._text) - self._position
         if pending > MAX_ROW_CHARACTERS:
-            raise self._error(TOO_LONG)
+            raise self._error(_ROW_TOO_LONG)
         # Doubling keeps the time spent on a long value linear.
         more = self._file.read(max(BATCH_CHARACTERS, min(pending, MAX_ROW_CHARACTERS + 1 - pending)))
         if more:

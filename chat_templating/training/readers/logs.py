@@ -22,7 +22,7 @@ def logged_reply(cell: Cell) -> Cell | None:
     """The message or the list of items that a response holds. None if the cell is no server's response."""
     path, value = cell
     # A database keeps a response as JSON text. Any other JSON in a text is the reply itself.
-    if isinstance(value, str) and ('"role"' not in value or not _is_response(value := cell.perhaps_structured())):
+    if isinstance(value, str) and ("role" not in value or not _is_response(value := cell.perhaps_structured())):
         return None
     around = []
     while not is_chat(value):
@@ -61,6 +61,14 @@ def _is_response(value: Any) -> bool:
         else:
             value = next((value[key] for key in _ENVELOPES if value.get(key)), None)
     return False
+
+
+def check_is_no_error(cell: Cell) -> None:
+    value = cell.perhaps_structured()
+    if isinstance(value, dict) and isinstance(value.get("body"), dict):
+        value = value["body"]
+    if isinstance(value, dict) and isinstance(value.get("error"), dict) and "message" in value["error"]:
+        raise ChatTemplateError(f"`{cell.name}` holds an error of the server, and no reply. Remove the row.")
 
 
 def check_row_finished(cells: list[Cell]) -> None:

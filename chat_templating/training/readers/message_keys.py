@@ -48,6 +48,11 @@ class KeyReader:
             message.weight *= 1 - weight if key == "masked" else weight
         elif key in _RANGES:
             message.content = _weighted_parts(message, cell)
+        elif role == "media":
+            raise ChatTemplateError(
+                f"{cell.name} holds media, which would be lost. Put each in `content`, as a part, "
+                f"or pass them over with `--drop-column {key}`."
+            )
         elif key in self.keeps or key in _BOOKKEEPING:
             return False
         elif role == "tools":

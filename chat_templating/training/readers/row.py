@@ -120,6 +120,11 @@ class Row:
         self._by_role = {role: [other for other in cells if other is not cell] for role, cells in self._by_role.items()}
         self._taken[cell.name] = cell.name
 
+    def null_reply(self) -> str | None:
+        """The name of a column for the reply that is null."""
+        nulls = (name for name, value in self._values.items() if value is None)
+        return next((str(name) for name in nulls if self._mapping.role_of(name) == "response"), None)
+
     def has_no_shape(self) -> ChatTemplateError:
         names = [
             f"`{name}`" + (" (empty)" if value is None or is_blank(value) else "")
@@ -130,8 +135,7 @@ class Row:
     def _advice(self) -> str:
         """The options that would give the row a shape, or else what it lacks."""
         has_prompt, has_reply = self.peek("prompt") or self.peek("input"), self.peek("response") or self.peek("choices")
-        nulls = (name for name, value in self._values.items() if value is None)
-        if has_prompt and not has_reply and "response" in map(self._mapping.role_of, nulls):
+        if has_prompt and not has_reply and self.null_reply():
             return " Here the reply is null."
         guesses: dict[str | None, str] = {}
         for cell in (*self.others(), *self._by_role.get("context", ())):

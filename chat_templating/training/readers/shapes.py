@@ -9,7 +9,7 @@ from chat_templating.messages import ChatRequest, Message, Tool, is_message, rea
 from chat_templating.training.readers.cells import Cell, describe, is_chat, speakers_in_text
 from chat_templating.training.readers.columns import EXPECTED, RowMapping, field_name
 from chat_templating.training.readers.guesses import option_label
-from chat_templating.training.readers.logs import check_row_finished, logged_reply
+from chat_templating.training.readers.logs import check_is_no_error, check_row_finished, logged_reply
 from chat_templating.training.readers.row import Row
 from chat_templating.training.readers.transcripts import read_prompt, read_transcript, without_speaker
 from chat_templating.training.readers.turn_lists import read_turn_list, text_message
@@ -72,7 +72,7 @@ class ChatReader:
         check_row_finished(row.others())
         if whole := row.take("messages"):
             chat = self._messages(whole)
-            reply, is_logged = ([], False) if chat[-1].role == "assistant" else self._reply()
+            reply, is_logged = ([], False) if chat[-1].role == "assistant" else self._reply_to_chat()
             # Each logged request repeats the replies before it, which have rows of their own.
             chat = (self._as_prompt(chat) if is_logged else chat) + reply
         elif (row.peek("prompt") or row.peek("input")) and (reply := self._reply()[0]):
@@ -169,6 +169,18 @@ class ChatReader:
             for side, role in enumerate(("user", "assistant"))
         ]
 
+    def _reply_to_chat(self) -> tuple[Chat, bool]:
+        """As `_reply`, after a chat that waits for one. A log also has the requests that failed."""
+        if cell := self.row.peek("response"):
+            check_is_no_error(cell)
+        reply, is_logged = self._reply()
+        if not reply and (name := self.row.null_reply()):
+            raise ChatTemplateError(
+                f"`{name}` is null, so the chat lacks its last reply. "
+                f"To learn the replies before it, use `--drop-column {name}`."
+            )
+        return reply, is_logged
+
     def _reply(self) -> tuple[Chat, bool]:
         """The turns in the columns for a reply, and whether they are a server's response."""
         row = self.row
@@ -196,8 +208,6 @@ class ChatReader:
             raise ChatTemplateError(
                 f"`{cell.name}` has {len(cell.value)} replies. Name the one to learn, as in `{options}`."
             )
-        if cell and isinstance(cell.value, Mapping) and cell.value.get("error") and not is_message(cell.value):
-            raise ChatTemplateError(f"`{cell.name}` holds an error, and no reply. Remove the row.")
 
     def _with_calls(self, reply: Chat, cell: Cell) -> Chat:
         value = cell.perhaps_structured()

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from chat_templating.errors import ChatTemplateError
+from chat_templating.loading import is_name
 from chat_templating.training.readers.files import STANDARD_INPUT, SUFFIXES, Source, is_dataset, suffix_of
 from chat_templating.training.readers.splits import Selection, folder_sources, hub_sources
 
@@ -16,19 +17,15 @@ _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(@.+)?")
 
 def list_sources(data: Any, split: str | None = None, config: str | None = None) -> list[Source]:
     """Every file and data set to read, checked now so that a typo in the last one does not cost a long run."""
-    is_several = isinstance(data, list | tuple) and all(_is_name(item) or is_dataset(item) for item in data)
+    is_several = isinstance(data, list | tuple) and all(is_name(item) or is_dataset(item) for item in data)
     selection = Selection(split, config)
     sources = [source for item in (data if is_several else [data]) for source in _sources_of(item, selection)]
     selection.check_used()
     return sources
 
 
-def _is_name(item: Any) -> bool:
-    return isinstance(item, str | os.PathLike)
-
-
 def _sources_of(item: Any, selection: Selection) -> list[Source]:
-    if _is_name(item):
+    if is_name(item):
         return _named(item, selection)
     if isinstance(item, Mapping):
         if selection.split is None or not all(map(is_dataset, item.values())):

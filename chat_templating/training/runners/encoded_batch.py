@@ -10,7 +10,7 @@ import msgspec
 from chat_templating.errors import ChatTemplateError
 from chat_templating.training.encoder import RowEncoder
 from chat_templating.training.readers.arrow_rows import rows_of
-from chat_templating.training.readers.batches import BadRow, Batch, Cells, Unreadable
+from chat_templating.training.readers.batches import BadRow, Batch, CsvRow, Unreadable
 from chat_templating.training.readers.csv_rows import decode_cells
 from chat_templating.training.readers.json_rows import describe_syntax_error
 from chat_templating.training.table import Column, Table, Tally
@@ -51,7 +51,7 @@ def _from_json(text: str) -> Any:
 
 
 def _decoded(raw: Any) -> Any:
-    if type(raw) is Cells:
+    if type(raw) is CsvRow:
         if not all(text.isascii() or not _UNDECODED_BYTE.search(text) for text in raw.values.values()):
             raise ChatTemplateError(_NOT_UTF8)
         return decode_cells(raw)
@@ -77,4 +77,4 @@ def _as_read(raw: Any, is_json: bool) -> Any:
     try:
         return _from_json(raw) if is_json else _decoded(raw)
     except ChatTemplateError:
-        return raw if is_json else raw.values if type(raw) is Cells else raw.text
+        return raw if is_json else raw.values if type(raw) is CsvRow else raw.text

@@ -37,7 +37,7 @@ def encode_here(encoder: RowEncoder, batches: Iterator[Batch], workers: int) -> 
     is_large = len(first) == _FEWEST_BATCHES_TO_SHARE
     if is_large:
         # It takes a second and leaves the other cores idle, so the caller goes on with its own set-up.
-        threading.Thread(target=codec_for(encoder.tok).encoder.warm_up).start()
+        threading.Thread(target=warm_up, args=(encoder,)).start()
     if is_large and workers > 1 and not multiprocessing.current_process().daemon:
         return _encode_in_pool(encoder, batches, workers)
     return ((batch, encode_batch(encoder, batch)) for batch in batches)
