@@ -11,6 +11,10 @@ if TYPE_CHECKING:
     from transformers import BatchEncoding, BatchFeature, Cache, PreTrainedTokenizerBase
 
 
+# What `generate` calls the KV cache, in any version.
+CACHE_ARGUMENTS = ("cache", "past_key_values")
+
+
 def cache_argument() -> str:
     """What `generate` calls the KV cache, as an argument and in its output. It is `past_key_values` below 5.19."""
     from transformers.generation import GenerateDecoderOnlyOutput
@@ -25,6 +29,23 @@ def holds_only_keys_and_values(cache: "Cache") -> bool:
     # Older versions have no layer that stands for "nothing".
     plain = (cache_utils.DynamicLayer, cache_utils.DynamicSlidingWindowLayer, getattr(cache_utils, "DummyLayer", None))
     return type(cache) is cache_utils.DynamicCache and all(type(layer) in plain for layer in cache.layers)
+
+
+def has_causal_model(model_type: str) -> bool:
+    """Whether `AutoModelForCausalLM` loads this type of model. Asking the public mapping would import the model."""
+    from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+
+    return model_type in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+
+
+def response_template_of(tokenizer: "PreTrainedTokenizerBase") -> Any:
+    """The tokenizer's `response_template`. Older versions leave it among the settings that it was loaded with."""
+    return getattr(tokenizer, "response_template", tokenizer.init_kwargs.get("response_template"))
+
+
+def response_method(base: object, name: str) -> Callable[..., Any] | None:
+    """transformers' own `parse_response` or `get_response_parser`. None in versions that lack it."""
+    return getattr(base, name, None)
 
 
 def chat_parsing() -> Any:
@@ -116,6 +137,13 @@ class PrivateHooks:
 PROCESSOR_SAVING_HOOKS = ("_upload_modified_files",)
 # A processor that overrides one of these takes more from a chat than its text and its media.
 CHAT_READING_HOOKS = ("_multimodal_inputs_from_conversations", "_normalize_conversations")
+# The method with which a processor expands its placeholders, and says where. Older versions lack it.
+EXPANDING_METHOD = "get_text_with_replacements"
+
+
+def expanding_method(processor: Any) -> Callable[..., Any] | None:
+    """The processor's `EXPANDING_METHOD`. None in versions where each class expands within its own call."""
+    return getattr(processor, EXPANDING_METHOD, None)
 
 
 def names_a_part(attribute: str) -> bool:

@@ -201,7 +201,7 @@ class ChatTemplateMixin(_Base):
 
         storage.drop_stale_response_template(self)
         return parse_response(
-            self, getattr(super(), "parse_response", None), response, schema, prefix=prefix, tools=tools
+            self, compat.response_method(super(), "parse_response"), response, schema, prefix=prefix, tools=tools
         )
 
     def stream_reply(self, prompt: Any, tools: Any = None, stop: Any = None, **options: Any) -> "ReplyStream":
@@ -216,7 +216,7 @@ class ChatTemplateMixin(_Base):
         from chat_templating.replies import response_parser
 
         storage.drop_stale_response_template(self)
-        return response_parser(self, getattr(super(), "get_response_parser", None), *args, **options)
+        return response_parser(self, compat.response_method(super(), "get_response_parser"), *args, **options)
 
     def load_chat_template(self, source: str | os.PathLike[str], **options: Any) -> Any:
         """Take the template of a file, a built-in format, a folder, a GGUF file or a Hub repo."""
@@ -261,7 +261,8 @@ class ChatTemplateMixin(_Base):
         """Save under the base class's name where that is all there is to it, so that plain transformers loads it."""
         storage.drop_stale_response_template(self)
         view = _SUBCLASSES.as_base(self, compat.SAVING_HOOKS)
-        return (super() if view is None else view).save_pretrained(*args, **options)
+        saver: Any = super() if view is None else view
+        return saver.save_pretrained(*args, **options)
 
     def save_chat_templates(
         self, save_directory: Any, tokenizer_config: dict[str, Any], filename_prefix: str | None, save_jinja_files: bool

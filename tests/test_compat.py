@@ -1,6 +1,6 @@
 """Each private name of transformers that we use still is what we take it for.
 
-`cache_argument` and `holds_only_keys_and_values` need a model, and are in conversation/test_kv_cache.py.
+What needs a model, `cache_argument` and `holds_only_keys_and_values`, is in conversation/test_kv_cache.py.
 """
 
 import copy
@@ -173,3 +173,35 @@ def test_a_processors_options_include_those_of_its_parts():
     names = compat.processor_option_names(processor, [processor.image_processor])
     assert {"padding", "do_resize", "images_kwargs", "images"} <= names
     assert "enable_thinking" not in names
+
+
+def test_a_processor_says_where_it_expanded_a_placeholder_in_the_versions_that_can():
+    expand = compat.expanding_method(plain_tiny())
+    if expand is None:
+        assert not any("replacement" in name for name in vars(ProcessorMixin))
+        return
+    texts, [[offsets]] = expand(["a <image>"], ["<image><image>"])
+    assert texts == ["a <image><image>"]
+    assert (tuple(offsets["span"]), offsets["replacement"]) == ((2, 9), "<image><image>")
+
+
+def test_this_versions_name_for_the_cache_is_a_known_one():
+    assert compat.cache_argument() in compat.CACHE_ARGUMENTS
+
+
+def test_which_types_of_model_load_for_text_alone():
+    assert compat.has_causal_model("llama")
+    assert not compat.has_causal_model("idefics3")
+
+
+def test_a_response_template_is_found_wherever_this_version_keeps_it(tokenizer):
+    template = {"start_anchor": "<a>", "fields": {"content": {}}}
+    loaded = TokenizersBackend(tokenizer_object=tokenizer.backend_tokenizer, response_template=template)
+    assert compat.response_template_of(loaded) == template
+    assert compat.response_template_of(tokenizer) is None
+
+
+def test_the_methods_for_responses_are_there_wherever_their_parser_is(tokenizer):
+    assert compat.response_method(object(), "parse_response") is None
+    for name in ("parse_response", "get_response_parser") if compat.chat_parsing() else ():
+        assert compat.response_method(tokenizer, name) == getattr(tokenizer, name)
