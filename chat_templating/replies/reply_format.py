@@ -19,7 +19,7 @@ from chat_templating.replies.parsing.reply import ReplyGrammar, ReplyParser
 from chat_templating.replies.parsing.schemas import Toolbox
 from chat_templating.replies.syntax import CallSyntax, Layout
 from chat_templating.template import ChatTemplate
-from chat_templating.template.profile.probes import ANSWER, FUNCTION, KEY, THOUGHT, VALUE
+from chat_templating.template.profile.probes import ANSWER, FUNCTION, KEY, OTHER_FUNCTION, THOUGHT, VALUE
 
 # Gives the message of a reply to a probe, which the model ended.
 ProbeReader = Callable[[str], Json]
@@ -75,7 +75,7 @@ class ReplyFormat:
         rendered = self.prober.after_question(message)
         reply = reply_in(rendered, self.layout)
         count = len(message.get("tool_calls", ()))
-        return None if (count > 1 and probes.OTHER_FUNCTION not in reply) or (not count and not rendered) else reply
+        return None if (count > 1 and OTHER_FUNCTION not in reply) or (not count and not rendered) else reply
 
     def read_probe(self, reply: str) -> Json:
         return _reader(self.grammar)(reply)

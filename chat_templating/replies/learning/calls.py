@@ -8,11 +8,9 @@ from typing import Any
 
 from chat_templating.messages import Json
 from chat_templating.replies.learning.probes import (
+    LAST_KEY,
     NUMBER,
     NUMBER_KEY,
-    OTHER_CALL_ID,
-    OTHER_FUNCTION,
-    OTHER_KEY,
     OTHER_NUMBER,
     OTHER_NUMBER_KEY,
     split,
@@ -30,15 +28,23 @@ from chat_templating.replies.markup import (
 )
 from chat_templating.replies.parsing.literals import MalformedCall, literal_at
 from chat_templating.replies.syntax import Body, CallSyntax, NamedBody, Notation, ObjectBody, PairsBody, ValueForm
-from chat_templating.template.profile.probes import CALL_ID, FUNCTION, KEY, LAST_VALUE, VALUE
+from chat_templating.template.profile.probes import (
+    CALL_ID,
+    FUNCTION,
+    KEY,
+    LAST_VALUE,
+    OTHER_CALL_ID,
+    OTHER_FUNCTION,
+    VALUE,
+)
 
 # Renders the reply that makes one call for each set of arguments, from its first call to its end.
 Writer = Callable[..., str]
-_ARGUMENTS = {KEY: VALUE, OTHER_KEY: LAST_VALUE}
+_ARGUMENTS = {KEY: VALUE, LAST_KEY: LAST_VALUE}
 _STAND_INS = {
     **dict.fromkeys((FUNCTION, OTHER_FUNCTION), ANY_NAME),
     **dict.fromkeys((CALL_ID, OTHER_CALL_ID), ANY_ID),
-    **dict.fromkeys((KEY, OTHER_KEY, NUMBER_KEY, OTHER_NUMBER_KEY), ANY_KEY),
+    **dict.fromkeys((KEY, LAST_KEY, NUMBER_KEY, OTHER_NUMBER_KEY), ANY_KEY),
 }
 
 
@@ -120,7 +126,7 @@ def _pairs_syntaxes(text: str, write: Writer) -> Iterator[CallSyntax]:
         return calls.replace(FUNCTION, ANY_NAME, repeats).replace(OTHER_FUNCTION, ANY_NAME, repeats)
 
     text = named_once(text)
-    strings = split(text, FUNCTION, KEY, VALUE, OTHER_KEY, LAST_VALUE)
+    strings = split(text, FUNCTION, KEY, VALUE, LAST_KEY, LAST_VALUE)
     counts = named_once(write({NUMBER_KEY: NUMBER, OTHER_NUMBER_KEY: OTHER_NUMBER}))
     numbers = split(counts, FUNCTION, NUMBER_KEY, NUMBER, OTHER_NUMBER)
     empty = split(named_once(write({})), FUNCTION)

@@ -13,18 +13,20 @@ from chat_templating.template.profile.probes import (
     FUNCTION_SCHEMA,
     KEY,
     NOW,
+    OTHER_CALL_ID,
+    OTHER_FUNCTION,
     QUESTION,
     RESULT,
     VALUE,
 )
 
-# A second call and a second argument show what stands between two. Keys sort in the order in which they are given.
-OTHER_FUNCTION, OTHER_CALL_ID, OTHER_KEY = "zqsecondqz", "zqcallid2", "zqlaterqz"
+# Some templates sort arguments, so these keys sort after `KEY`, and in the order in which they are given.
+LAST_KEY = "zqlaterqz"
 NUMBER_KEY, OTHER_NUMBER_KEY = "zqnumberqz", "zqotherqz"
 NUMBER, OTHER_NUMBER = 7310731, 8420842
 
 HARD_TEXT = 'She said "it\'s 5 < 6, {ok}" (twice)\nC:\\new é 東京'
-EASY_ARGUMENTS: Json = {KEY: "two words", OTHER_KEY: "42", NUMBER_KEY: -1.5}
+EASY_ARGUMENTS: Json = {KEY: "two words", LAST_KEY: "42", NUMBER_KEY: -1.5}
 HARD_ARGUMENTS: Json = EASY_ARGUMENTS | {
     KEY: HARD_TEXT,
     "zqflagqz": False,
@@ -32,7 +34,7 @@ HARD_ARGUMENTS: Json = EASY_ARGUMENTS | {
 }
 _PARAMETERS: dict[str, Json] = {
     KEY: {"type": "string"},
-    OTHER_KEY: {"type": "string"},
+    LAST_KEY: {"type": "string"},
     NUMBER_KEY: {"type": "number"},
     OTHER_NUMBER_KEY: {"type": "number"},
     "zqflagqz": {"type": "boolean"},
