@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
 _PLAIN_NAME = re.compile(r"[\w./: -]+")
+_WORD_OR_SIGN = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+|.")
 
 
 def forced_opening(
@@ -41,19 +42,19 @@ def forced_opening(
     replies = reply_format(codec)
     if replies.calls is None:
         raise ChatTemplateError(f"tool_choice cannot be forced. {replies.calls_problem}")
-    if name is None and not _can_only_be_a_call(replies, _call_start(replies, is_named=False)):
+    calls = _call_start(replies, is_named=name is not None)
+    if name is None and not _can_only_be_a_call(replies, calls):
         name, *others = toolbox.parameters
         if others:
-            raise ChatTemplateError(
-                "In this template a call starts with the tool's name, and nothing before it tells a call from an "
-                'answer. So "required" cannot be forced with several tools. Name one as tool_choice.'
-            )
+            name, calls = _shared_start_of_names(replies, [name, *others])
+        else:
+            calls = _call_start(replies, is_named=True)
     if name is not None and not _PLAIN_NAME.fullmatch(name):
         raise ChatTemplateError(
             f"The tool {name!r:.80} cannot be forced: its name could be taken for markup. "
             "Use only letters, digits, spaces and the signs _ . / : - in it."
         )
-    opening = _lead_in(replies, reply_start(tokenizer, codec, prompt), _call_start(replies, is_named=name is not None))
+    opening = _lead_in(replies, reply_start(tokenizer, codec, prompt), calls)
     # An id that stands before the name cannot be left to the model. It differs from turn to turn, but not by chance.
     call_id = f"c{zlib.crc32(f'{len(prompt)} {prompt[-64:]}'.encode()):08x}" if CALL_ID in opening else ""
     return opening.replace(CALL_ID, call_id).replace(FUNCTION, name or "")
@@ -80,6 +81,22 @@ def _can_only_be_a_call(replies: ReplyFormat, opening: str) -> bool:
     return not replies.layout.content_opening.lstrip().startswith(opening.strip())
 
 
+def _shared_start_of_names(replies: ReplyFormat, names: list[str]) -> tuple[str, str]:
+    """The words that all `names` start with, and a call up to them, if no answer or reasoning starts like that."""
+    # A word is never cut, since the model would not have cut it there.
+    shared = "".join(commonprefix([_WORD_OR_SIGN.findall(name) for name in names])).rstrip("_./: -")
+    before = _call_start(replies, is_named=True).partition(FUNCTION)[0]
+    layout, start = replies.layout, (before + shared).strip()
+    other_starts = [layout.content_opening.strip(), *([layout.reasoning.opening] if layout.reasoning else [])]
+    if not shared or any(other.startswith(start) or start.startswith(other) for other in other_starts):
+        raise ChatTemplateError(
+            "In this template a call starts with the tool's name, and nothing before it tells a call from an answer. "
+            'So "required" can be forced only if all names start with the same word, such as "get_", and these do '
+            "not, or an answer may start so too. Name one as tool_choice."
+        )
+    return shared, before + FUNCTION
+
+
 def _call_start(replies: ReplyFormat, is_named: bool) -> str:
     """A call up to its name, or through its name and the markup that always follows it."""
     assert replies.calls is not None
@@ -103,7 +120,7 @@ def _lead_in(replies: ReplyFormat, start: str, calls: str) -> str:
     usual = written[: written.find(calls)] + calls
     if not start:
         # The prompt may end with some of the whitespace after the header.
-        prompt_space = trailing_space(replies.prober.after_question(prompt=True).removesuffix(replies.usual_start))
+        prompt_space = trailing_space(replies.usual_prompt.removesuffix(replies.usual_start))
         return usual.removeprefix(commonprefix([usual, prompt_space]))
     if usual.lstrip().startswith(start):
         return usual.lstrip().removeprefix(start)

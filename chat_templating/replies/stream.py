@@ -13,7 +13,7 @@ from chat_templating.replies.markup import MARKER
 from chat_templating.replies.parsing.reply import ReplyParser
 from chat_templating.replies.parsing.schemas import Toolbox
 from chat_templating.replies.prompts import reply_start
-from chat_templating.replies.reply_format import reply_format
+from chat_templating.replies.reply_format import has_foreign_call, reply_format
 from chat_templating.replies.shipped import ShippedParser, knows_more, shipped_template
 from chat_templating.replies.stopping import StopFinder
 
@@ -66,7 +66,9 @@ class ReplyStream:
                 replies.grammar, self._tools, reads_reasoning=parse_reasoning, reads_calls=parse_calls
             )
             self._parser.start_with(start, is_assumed=prompt is None)
-            self._calls_problem = replies.calls_problem if parse_calls else ""
+            self._parser.may_start_in_reasoning |= replies.may_have_opened_reasoning(prompt)
+            self._calls_problem = replies.calls_problem
+        self._parses_calls = parse_calls
         self._cursor, self._deltas = self._parser.cursor, self._parser.output.deltas
 
         added = codec.encoder.added.by_id
@@ -107,10 +109,13 @@ class ReplyStream:
             chunk = (
                 self._decoder.decode_one(chunk[0]) if is_one_id else self._decoder.decode(as_ids(chunk, "The reply"))
             )
-        cursor.add(self._stops.cut(chunk))
+        text = self._stops.cut(chunk)
         if self._decoder.has_stopped or self._stops.found is not None:
-            return self._end(False)
-        next(self._parser.reading, None)
+            cursor.add(text)
+            return self._end(stopped=False)
+        if not cursor.pass_on(text):
+            cursor.add(text)
+            next(self._parser.reading, None)
         return self._deltas.take()
 
     def finish(self, stopped: bool = False) -> list[Json]:
@@ -121,13 +126,24 @@ class ReplyStream:
         self._check_unfinished()
         deltas = [] if self._cursor.ended else self._end(stopped)
         self.message = message = self._parser.output.message()
-        if self._calls_problem and self._format.looks_like_call(message["content"], self._tools):
-            message["invalid_tool_calls"] = [{"text": message["content"], "error": self._calls_problem}]
+        if (
+            self._parses_calls
+            and "invalid_tool_calls" not in message
+            and (error := self._unread_call(message["content"]))
+        ):
+            message["invalid_tool_calls"] = [{"text": message["content"], "error": error}]
         if not stopped and not self.has_stopped:
             self.finish_reason = "length"
         else:
             self.finish_reason = "tool_calls" if "tool_calls" in message else "stop"
         return deltas
+
+    def _unread_call(self, content: str) -> str:
+        """Why a call that the content seems to hold was not read. Empty if it holds none."""
+        if self._calls_problem:
+            return self._calls_problem if self._format.looks_like_call(content, self._tools) else ""
+        is_foreign = has_foreign_call(content, self._tools)
+        return "This is not a valid tool call: it has other markup than this template's." if is_foreign else ""
 
     def _end(self, stopped: bool) -> list[Json]:
         cursor, stops = self._cursor, self._stops

@@ -103,3 +103,5 @@ class CallSyntax:
     follows_text: bool = True
     # Whether the template writes only a call's id, so that the name is a part of it.
     name_is_in_id: bool = False
+    # Whether the template writes a call's id after its arguments.
+    id_comes_last: bool = False

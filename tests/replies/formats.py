@@ -17,6 +17,7 @@ CALL_STYLES = {
     "arguments as text": "<call>{{ {'tool': f.name, 'input': f.arguments | tojson} | tojson }}</call>",
     "python dict": "<call>{{ f }}</call>",
     "id between": "[CALL]{{ f.name }}[ID]{{ c.id }}[ARGS]{{ f.arguments | tojson }}",
+    "id last": "<call>{{ {'name': f.name, 'arguments': f.arguments, 'id': c.id} | tojson }}</call>",
     "whole call": "{{ '<calls>' if loop.first else '\\n' }}{{ c | tojson }}{{ '</calls>' if loop.last }}",
     "id first": "<|call|>{{ c.id }}<|name|>{{ f.name }}<|args|>{{ f.arguments | tojson }}<|end_call|>",
     "indented tags": '<use name="{{ f.name }}">\n'
@@ -89,4 +90,16 @@ TURN_STYLES = {
     + "{% endfor %}<|eot|>{% endfor %}{{ '<|head|>assistant<|body|>\\n\\n' if add_generation_prompt }}",
 }
 
-FORMATS = {name: template(call) for name, call in CALL_STYLES.items()} | TURN_STYLES
+# A turn of these holds text or calls, never both.
+TEXT_OR_CALLS = {
+    "reasoning ends as a turn does": _TOOLS + "{% for m in messages %}"
+    "{{ '<|go|>assistant<|plan|>' + m.reasoning_content + '<|over|>' if m.reasoning_content }}<|go|>{{ m.role }}"
+    "{% if m.tool_calls %}" + _CALLS + "<|use|>" + _OBJECT + "{% endfor %}<|ask|>"
+    "{% else %}<|is|>{{ m.content }}<|over|>{% endif %}{% endfor %}{{ '<|go|>assistant' if add_generation_prompt }}",
+    "text has its own end": _TOOLS + "{% for m in messages %}<|go|>{{ m.role }}<|is|>"
+    "{{ '<think>' + m.reasoning_content + '</think>' if m.reasoning_content }}"
+    "{{ '<|text|>' + m.content + '<|end_text|>' if not m.tool_calls }}" + _CALLS + JSON_CALL + "{% endfor %}"
+    "<|over|>{% endfor %}{{ '<|go|>assistant<|is|>' if add_generation_prompt }}",
+}
+
+FORMATS = {name: template(call) for name, call in CALL_STYLES.items()} | TURN_STYLES | TEXT_OR_CALLS

@@ -54,7 +54,34 @@ def test_an_id_that_the_model_wrote_first_is_the_one_that_streams():
     assert stream.feed("[CALL]f[ID]abc[ARGS]{}" + END)[0]["tool_calls"][0]["id"] == "abc"
 
 
-@pytest.mark.parametrize("style", ["json", "tagged", "python", "raw strings", "own quotes", "tags in tags"])
+def test_a_call_waits_a_while_for_an_id_that_follows_its_arguments():
+    tok = tokenizer_for(FORMATS["id last"])
+    prompt, reply = written_text(tok, calling({"text": "Cork"}))
+    stream = tok.stream_reply(prompt)
+    deltas = [delta for character in reply for delta in stream.feed(character)] + stream.finish()
+    assert deltas[0]["tool_calls"][0]["id"] == stream.message["tool_calls"][0]["id"] == "callid000"
+
+
+@pytest.mark.parametrize("style", ["json", "tagged", "python"])
+@pytest.mark.parametrize(
+    ("given", "meant"),
+    [
+        ({"arguments": {"count": "2", "text": "x"}}, {"count": 2, "text": "x"}),
+        ({"input": '{"count": 2}'}, {"count": 2}),
+        ({"arguments": {"size": 2}}, None),
+        ({"arguments": {"count": 2}, "text": "x"}, None),
+        ({"filter": {"count": 2}}, None),
+        ({"input": "plain"}, None),
+    ],
+)
+def test_arguments_that_are_wrapped_in_one_which_the_tool_lacks(style, given, meant):
+    tok = tokenizer_for(FORMATS[style])
+    stream, deltas = streamed(tok, *written_text(tok, calling(given)))
+    expected = [{"name": "get_weather", "arguments": meant or given}]
+    assert functions(stream.message) == completed(deltas["calls"]) == expected
+
+
+@pytest.mark.parametrize("style", ["json", "id last", "tagged", "python", "raw strings", "own quotes", "tags in tags"])
 @pytest.mark.parametrize("arguments", [{"text": "word " * 300}, {"tags": ["word " * 300]}], ids=["text", "list"])
 def test_a_long_argument_arrives_as_it_is_written(style, arguments):
     tok = tokenizer_for(FORMATS[style])
@@ -111,11 +138,76 @@ def test_a_broken_call_keeps_its_index_and_stays_incomplete(tok):
 
 def test_a_stop_token_after_which_the_template_writes_a_call():
     tok = tokenizer_for(FORMATS["a call is a role"])
+    assert tok.stop_token_ids == [tok.eos_token_id]
     stream, _ = streamed(tok, "", [[token] for token in encode(tok, "Hi<|next|>\n\nuser<|says|>\nMore")])
     assert (stream.message["content"], stream.finish_reason) == ("Hi", "stop")
     prompt, reply = written_text(tok, calling({"count": 1}, content="Hi"))
     stream, _ = streamed(tok, prompt, [[token] for token in encode(tok, reply)])
     assert (stream.message["content"], stream.finish_reason) == ("Hi", "tool_calls")
+
+
+@pytest.mark.parametrize(
+    ("style", "reply", "stops"),
+    [
+        ("reasoning ends as a turn does", "<|plan|>Hm.<|over|><|go|>assistant<|is|>Yes<|over|><|go|>user", ["<|ask|>"]),
+        ("text has its own end", "<think>Hm.</think><|text|>Yes<|end_text|><|over|>More", ["<|over|>"]),
+    ],
+)
+def test_a_marker_that_the_reply_goes_on_after_is_no_stop_token(style, reply, stops):
+    tok = tokenizer_for(FORMATS[style])
+    assert tok.convert_ids_to_tokens(tok.stop_token_ids) == [*stops, "</s>"]
+    expected = {"role": "assistant", "content": "Yes", "reasoning_content": "Hm."}
+    stream, _ = streamed(tok, prompt_of(tok), [[token] for token in encode(tok, reply)])
+    assert (stream.message, stream.finish_reason) == (expected, "stop")
+    chat = tok.start_chat(messages=[QUESTION])
+    assert (chat.add_reply(encode(tok, reply)), chat.finish_reason) == (expected, "stop")
+
+
+@pytest.mark.parametrize(
+    ("source", "prompt", "reasoning"),
+    [
+        (template(opens_reasoning=True), "", "Hm."),
+        (template().replace("assistant\n{% endif", "assistant\n<think></think>{% endif"), None, "Hm."),
+        (template(), "<|im_start|>assistant\n", ""),
+    ],
+    ids=["an empty prompt", "no prompt", "a prompt that opened nothing"],
+)
+def test_the_deltas_agree_with_the_message_on_a_closing_marker_with_no_opening(source, prompt, reasoning):
+    for reply in ("Hm.</think>Yes", "Write <think>so</think>.", "Yes"):
+        stream, deltas = streamed(tokenizer_for(source), prompt, reply + END)
+        expected = (reasoning, "Yes") if reasoning and reply.startswith("Hm.") else ("", reply)
+        assert (deltas["reasoning_content"], deltas["content"]) == expected
+        assert (stream.message.get("reasoning_content", ""), stream.message["content"]) == expected
+
+
+def test_a_prefill_may_close_reasoning_that_nothing_opened(tok):
+    deltas = streamed(tok, "<|im_start|>assistant\nHm.</think>It", " is")[1]
+    assert (deltas["reasoning_content"], deltas["content"]) == ("Hm.", "It is")
+
+
+@pytest.mark.parametrize(
+    ("source", "closing"),
+    [
+        (
+            "{% for m in messages %}<|{{ m.role }}|>{{ '<think>' if loop.last and m.role == 'assistant' }}"
+            "{{ m.content.split('</think>')[-1] }}<|over|>{% endfor %}"
+            "{{ '<|assistant|><think>' if add_generation_prompt }}",
+            "</think>",
+        ),
+        (
+            "{% for m in messages %}{% if m.role == 'user' %}<|user|>{{ m.content }}{% else %}<|bot|>"
+            "{{ m.reasoning_content + '[FINAL]' if m.reasoning_content }}{{ m.content }}<|over|>{% endif %}{% endfor %}"
+            "{{ '<|bot|>My steps: ' if add_generation_prompt }}",
+            "[FINAL]",
+        ),
+    ],
+    ids=["the last reply is written into the open block", "only the header opens it"],
+)
+def test_reasoning_that_the_prompt_opens_in_an_unusual_way(source, closing):
+    tok, messages = tokenizer_for(source), [QUESTION, {"role": "assistant", "content": "Rain."}, QUESTION]
+    prompt = tok.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
+    deltas = streamed(tok, prompt, f"Hm.{closing}Yes<|over|>")[1]
+    assert (deltas["reasoning_content"], deltas["content"]) == ("Hm.", "Yes")
 
 
 def test_control_tokens_that_are_spelled_out_stay_text_in_any_chunks(tok):
@@ -175,6 +267,14 @@ def test_a_forced_opening_closes_the_reasoning_first():
     assert forced_opening(tok, prompt_of(tok), "auto", TOOLS) == ""
 
 
+def test_where_a_call_starts_with_its_name_the_words_that_all_names_start_with_are_forced():
+    tok = tokenizer_for(FORMATS["each part a turn"])
+    tools = [{"name": "get_weather"}, {"name": "get_web"}]
+    assert forced_opening(tok, prompt_of(tok), "required", tools) == " for=get"
+    message = tok.parse_response("_web<|is|><args>{}</args>", prefix=prompt_of(tok) + " for=get", tools=tools)
+    assert functions(message) == [{"name": "get_web", "arguments": {}}]
+
+
 @pytest.mark.parametrize(
     ("source", "choice", "tools", "cause"),
     [
@@ -184,8 +284,9 @@ def test_a_forced_opening_closes_the_reasoning_first():
         (template(), "f" + END, [{"name": "f" + END}], "taken for markup"),
         (template(call=""), "required", TOOLS, "it writes none"),
         (FORMATS["each part a turn"], "required", TOOLS, "Name one"),
+        (FORMATS["each part a turn"], "required", [{"name": "me_too"}, {"name": "me_first"}], "Name one"),
     ],
-    ids=["none", "unknown", "no tools", "markup", "no calls", "no opening"],
+    ids=["none", "unknown", "no tools", "markup", "no calls", "no opening", "starts as reasoning does"],
 )
 def test_a_choice_that_cannot_be_forced(source, choice, tools, cause):
     with pytest.raises(ChatTemplateError, match=cause):

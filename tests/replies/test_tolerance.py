@@ -81,6 +81,9 @@ def test_an_example_in_an_argument_that_is_cut_off_is_no_call():
         ("json", f"```json\n{ONE}"),
         ("json", f'{{"plan": [{ONE}, {TWO}]}}'),
         ("json", "Done.</tool_call>"),
+        ("json", TAGS(1)),
+        ("bare json", '<invoke name="get_weather"></invoke>'),
+        ("bare json", f"Like this:\n```json\n{ONE}\n{TWO}\n```"),
         ("tagged", TAGS("1</parameter>")),
         ("bare json", '{"name": "get_weather", "settings": {}}'),
         ("id between", 'Seeget_weather[ID]x[ARGS]{"count": 1}'),
@@ -89,6 +92,11 @@ def test_an_example_in_an_argument_that_is_cut_off_is_no_call():
 def test_what_may_be_a_call_stays_in_the_content_and_is_reported(style, reply):
     arguments, content, invalid = read(style, reply)
     assert (arguments, content, bool(invalid)) == ([], reply, True)
+
+
+@pytest.mark.parametrize("reply", ["Use <code>get_weather</code>.", "<function=tide>", "<call>get_weather is one"])
+def test_a_mention_of_a_tool_is_no_call_in_other_markup(reply):
+    assert read("json", reply) == ([], reply, [])
 
 
 @pytest.mark.parametrize("style", ["json", "bare json", "bare python"])
@@ -103,7 +111,7 @@ def test_an_answer_that_names_no_tool_is_content(style, reply):
     ("reply", "reasoning", "content"),
     [
         ("<think><think>\nHm.</think></think>Yes", "Hm.", "Yes"),
-        ("Hm.\n</think>\n\nYes", "Hm.", "Yes"),
+        ("\n</think>\n\nYes", None, "Yes"),
         ("Write <think>this</think>.", None, "Write <think>this</think>."),
         ("<think>Hm.</think>End with </think>.", "Hm.", "End with </think>."),
     ],

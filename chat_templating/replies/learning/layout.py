@@ -19,9 +19,9 @@ from chat_templating.replies.markup import (
 )
 from chat_templating.replies.syntax import Layout, Reasoning
 from chat_templating.template import ChatTemplate
+from chat_templating.template.markers import any_of
 from chat_templating.template.profile.probes import ANSWER, FOLLOW_UP, FUNCTION, KEY, THOUGHT, VALUE
-
-_REASONING_NAME = re.compile("think|thought|reason", re.IGNORECASE)
+from chat_templating.template.profile.reasoning import REASONING_NAME
 
 
 def learn_layout(prober: ReplyProber, stops: tuple[str, ...]) -> Layout:
@@ -39,7 +39,7 @@ def learn_layout(prober: ReplyProber, stops: tuple[str, ...]) -> Layout:
         reasoning = replace(reasoning, always_closed=reasoning.closing in answer)
 
     bare = Layout(header, (), reasoning, stops)
-    content_opening = _without_empty_reasoning(to_answer.removeprefix(header), bare)
+    content_opening = _without_empty_reasoning(_without_open_block(to_answer.removeprefix(header), bare), bare)
     if content_opening.isspace() and header:
         content_opening = content_opening.removeprefix(leading_space(prompt.rpartition(last_mark(header))[2]))
     closing = reply_in(answer, bare).partition(ANSWER)[2]
@@ -71,10 +71,11 @@ def with_preamble(prober: ReplyProber, layout: Layout) -> Layout:
 
 def reply_in(rendered: str, layout: Layout) -> str:
     """The assistant's part of the text that follows a probe question, without what ends its turn."""
-    reply = rendered.removeprefix(common_start(layout.header, rendered))
+    reply = _without_open_block(rendered.removeprefix(common_start(layout.header, rendered)), layout)
     start = max(reply.find(ANSWER), reply.find(FUNCTION), 0)
     # A template that does not end the turn goes straight on to its next header.
-    headers = [] if layout.has_inner_turns else MARKER.findall(layout.header)
+    next_header = re.split(any_of(layout.stops), layout.header)[-1]
+    headers = [] if layout.has_inner_turns else MARKER.findall(next_header)
     headers = [marker for marker in headers if marker not in reply[:start]]
     ends = (reply.find(end, start) for end in (*layout.stops, *headers))
     return reply[: min((end for end in ends if end >= 0), default=None)]
@@ -92,6 +93,14 @@ def calls_in(prober: ReplyProber, layout: Layout, message: Json) -> str:
 
 def _after_reasoning(prober: ReplyProber, layout: Layout, message: Json) -> str:
     return _without_empty_reasoning(reply_in(prober.after_question(message), layout), layout).lstrip()
+
+
+def _without_open_block(reply: str, layout: Layout) -> str:
+    """Some templates write the last reply after their generation prompt, and so in a block that nothing closes."""
+    reasoning = layout.reasoning
+    if not reasoning or reasoning.closing in reply or not reply.lstrip().startswith(reasoning.opening):
+        return reply
+    return reply.lstrip().removeprefix(reasoning.opening).lstrip()
 
 
 def _without_empty_reasoning(reply: str, layout: Layout) -> str:
@@ -116,8 +125,10 @@ def _header(prompt: str, to_answer: str, to_thought: str, to_name: str) -> str:
 
 def _anchors(prober: ReplyProber, layout: Layout, prompt: str) -> tuple[str, ...]:
     header, reasoning, after_result = layout.header, layout.reasoning, prober.after_tool_result()
-    within_reply = reply_in(prober.after_question(calling({KEY: VALUE})), layout)
-    anchors = [last_mark(header)]
+    within_reply = "".join(
+        reply_in(prober.after_question(each), layout) for each in (calling({KEY: VALUE}), answering())
+    )
+    anchors = [last_mark(header) or (reasoning.opening if reasoning else "")]
     if anchors[0] not in after_result:
         anchors.append(last_mark(_before(after_result, reasoning)))
     # The end of the last message, for a prompt that leaves the header to the model.
@@ -146,7 +157,7 @@ def _reasoning_kept_in_content(prober: ReplyProber, prompt: str) -> Reasoning | 
         history = prober.after_question(reply, {"role": "user", "content": FOLLOW_UP})
         removed = ANSWER in history and THOUGHT not in history
         opened = prompt.rstrip().endswith(opening) and opening not in plain
-        if removed or opened or _REASONING_NAME.search(opening):
+        if removed or opened or REASONING_NAME.search(opening):
             # The block may have a name, as in `<|channel>thought`.
             empty_block = re.compile(rf"{re.escape(opening)}(\w*)\s*{re.escape(closing)}")
             written = next(filter(None, map(empty_block.search, sorted(prober.template.literals))), None)
@@ -157,7 +168,8 @@ def _reasoning_kept_in_content(prober: ReplyProber, prompt: str) -> Reasoning | 
 def _is_pair(markers: tuple[str, ...]) -> bool:
     """Such as `<think>` and `</think>`, `<|channel>` and `<channel|>`, or `<START_PLAN>` and `<END_PLAN>`."""
     opening, closing = (marker.lower() for marker in markers)
-    closings = (f"<{opening[2:-1]}|>" * opening.startswith("<|"), re.sub("start|begin", "end", opening))
+    mirrored = f"<{opening[2:-1]}|>" if opening.startswith("<|") else ""
+    closings = (mirrored, re.sub("start|begin", "end", opening))
     return "/" not in opening and opening != closing and (closing.replace("/", "") == opening or closing in closings)
 
 

@@ -50,6 +50,10 @@ class _Unmarked(Exception):
     """The text is a whole call, but may be an example of one."""
 
 
+class _Quoted(Exception):
+    """The text stands where the format has its calls, but within a JSON answer or a block of code."""
+
+
 def _is_quoting(content: list[str]) -> bool:
     """Whether the content so far ends within a JSON answer or a block of code."""
     text = "".join(content)
@@ -64,6 +68,8 @@ class CallReader:
         self._is_in_block = False
         # The end of the last text that only began like a call. Objects within it are no calls either.
         self._is_text_until = 0
+        # After one example of a call, the next text of that form is no surer for standing right behind it.
+        self._saw_example = False
 
     def begins(self) -> Reading[bool]:
         """Whether a call may begin here."""
@@ -115,10 +121,14 @@ class CallReader:
                 yield from self._reject(start, start + head.end("opening") - head.start(), error)
                 return True
         except _Unmarked:
-            text = cursor.since(start)
+            text, self._saw_example = cursor.since(start), True
             self._output.content.add(text)
             self._output.report(text, "it stands within other text, and has no marker of a call")
             return True
+        except _Quoted:
+            self._saw_example = True
+            cursor.move_to(start)
+            return (yield from self._read_one(is_first=is_first, opens_part=opens_part))
         except _NoCall:
             pass
         else:
@@ -144,7 +154,7 @@ class CallReader:
             return _Certainty.DOUBTFUL if self._tools.declares(head["name"]) else None
         if isinstance(syntax.body, NamedBody) and MARK.search(syntax.body.after_name):
             return _Certainty.CERTAIN
-        if not self._patterns.is_marked and (opens_part or syntax.follows_text):
+        if not self._patterns.is_marked and (opens_part or syntax.follows_text) and not self._saw_example:
             return _Certainty.LIKELY
         return _Certainty.DOUBTFUL
 
@@ -163,10 +173,12 @@ class CallReader:
             call.name, call.schema = name, self._tools.schema_of(name)
             if certainty is not _Certainty.CERTAIN and not self._tools.may_call(name):
                 raise MalformedCall(f"there is no tool named {name:.60}")
+            if certainty is _Certainty.LIKELY and _is_quoting(self._output.content.parts):
+                raise _Quoted
 
         def on_arguments() -> None:
             if certainty is not _Certainty.DOUBTFUL and groups.get("bare") is None:
-                call.begin()
+                call.begin(waits_for_id=self._syntax.id_comes_last and not call.id)
 
         body, groups = self._syntax.body, head.groupdict()
         call.id = groups.get("id")
@@ -225,7 +237,7 @@ class CallReader:
 
     def _was_meant(self, call: CallDraft, certainty: _Certainty) -> bool:
         """Whether a text that is no valid call is reported, and not simply content."""
-        if certainty is _Certainty.CERTAIN or call.index is not None:
+        if certainty is _Certainty.CERTAIN or call.has_begun:
             return True
         if certainty is _Certainty.LIKELY:
             return bool(self._output.calls) or self._tools.declares(call.name)

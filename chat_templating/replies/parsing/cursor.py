@@ -62,7 +62,7 @@ class Literals:
 class Cursor:
     """`text[at:]` is unread. What was read is set aside, so that adding text takes no longer as the reply grows."""
 
-    __slots__ = ("_offset", "_passed", "at", "ended", "stopped", "text")
+    __slots__ = ("_copying", "_offset", "_passed", "at", "ended", "stopped", "text")
 
     def __init__(self, text: str = "", ended: bool = False) -> None:
         self.text, self.at = text, 0
@@ -70,6 +70,20 @@ class Cursor:
         self.ended, self.stopped = ended, False
         self._passed: list[str] = []
         self._offset = 0
+        # Set while `copy_until` waits with nothing unread.
+        self._copying: tuple[Literals, Write] | None = None
+
+    def pass_on(self, text: str) -> bool:
+        """Write text that the reader would only copy, which is quicker than to wake it. False if it must see it."""
+        if self._copying is None:
+            return False
+        literals, write = self._copying
+        if not text or literals.search_growing(text):
+            return False
+        self._passed.append(text)
+        self._offset += len(text)
+        write(text)
+        return True
 
     def add(self, text: str) -> None:
         if at := self.at:
@@ -140,7 +154,11 @@ class Cursor:
                 return True
             if self.ended:
                 return False
+            if not found:
+                self.add("")
+                self._copying = literals, write
             yield
+            self._copying = None
 
     def wait_for_end(self) -> Reading[None]:
         """For rare cases that only the whole text settles. Afterwards, `text[at:]` is the rest of the reply."""

@@ -10,7 +10,6 @@ from chat_templating.replies.parsing.literals import (
     as_json,
     ignore,
     literal_at,
-    member_start,
     next_key,
     read_value,
 )
@@ -62,7 +61,7 @@ def read_arguments(cursor: Cursor, notation: Notation, call: CallDraft) -> Readi
     cursor.at += 1
     values = call.arguments
     while (key := (yield from next_key(cursor, notation, values, not values))) is not None:
-        call.write(member_start(key, not values))
+        call.start_argument(key)
         values[key] = yield from read_typed_value(cursor, notation, call.schema.of_key(key), call)
 
 

@@ -11,6 +11,10 @@ from chat_templating.replies.parsing.schemas import Schema
 _MAX_HELD_SPACE = 64
 # In characters of JSON. Up to here, a value that starts like a list or an object may still turn out to be text.
 _TRIAL_LENGTH = 256
+# In characters of JSON. So long a call waits for an id that the model writes after the arguments.
+_WAIT_FOR_ID = 256
+# Keys under which models put all the arguments, as if those were one.
+_WRAPPER_KEYS = frozenset({"arguments", "parameters", "args", "input", "properties"})
 
 
 def new_call_id() -> str:
@@ -30,28 +34,22 @@ class Deltas:
 
     def write(self, place: str | int, text: str) -> None:
         if place != self._place:
-            self._close()
-            self._place = place
+            self._deltas, self._place = self.take(), place
         self._texts.append(text)
 
     def begin_call(self, index: int, call_id: str, name: str) -> None:
-        self._close()
-        self._place = ""
         call = {"index": index, "id": call_id, "type": "function", "function": {"name": name, "arguments": ""}}
-        self._deltas.append({"tool_calls": [call]})
+        self._deltas = [*self.take(), {"tool_calls": [call]}]
 
     def take(self) -> list[Json]:
-        self._close()
         deltas, self._deltas = self._deltas, []
-        return deltas
-
-    def _close(self) -> None:
-        if text := "".join(self._texts):
+        if self._texts and (text := "".join(self._texts)):
+            self._texts.clear()
             if isinstance(place := self._place, str):
-                self._deltas.append({place: text})
+                deltas.append({place: text})
             else:
-                self._deltas.append({"tool_calls": [{"index": place, "function": {"arguments": text}}]})
-            self._texts = []
+                deltas.append({"tool_calls": [{"index": place, "function": {"arguments": text}}]})
+        return deltas
 
 
 class PaddedText:
@@ -66,6 +64,10 @@ class PaddedText:
 
     def add(self, text: str) -> None:
         text = self.space + text.replace(SPELLED, "")
+        if text and not text[-1].isspace():
+            self.space, self.has_text = "", True
+            self._write(text)
+            return
         end = len(text.rstrip())
         if end:
             self.has_text = True
@@ -144,28 +146,47 @@ class CallDraft:
         self.schema = Schema()
         self.arguments: Json = {}
         self.has_arguments = False
-        self.index: int | None = None
+        self.has_begun = False
+        self._index: int | None = None
         # JSON text that is not streamed yet, and the same of a value on trial.
         self._held: list[str] = []
         self._trial: str | None = None
+        # How much more may be held before the call streams without the model's id.
+        self._patience = 0
+        self._may_be_wrapped = False
 
-    def begin(self) -> None:
+    def begin(self, waits_for_id: bool = False) -> None:
         """Start to stream."""
-        if self.index is None:
-            self.index = self._output.calls_begun
+        self.has_begun = True
+        if waits_for_id:
+            self._patience = _WAIT_FOR_ID
+        elif self._index is None:
+            self._index = self._output.calls_begun
             self._output.calls_begun += 1
-            self._deltas.begin_call(self.index, self.id or new_call_id(), self.name)
-            self.write("".join(self._held))
+            self._deltas.begin_call(self._index, self.id or new_call_id(), self.name)
+            self._release()
 
     def write(self, text: str) -> None:
         if self._trial is not None:
             self._trial += text
             if len(self._trial) > _TRIAL_LENGTH:
                 self.end_trial()
-        elif self.index is None:
-            self._held.append(text)
+        elif self._index is not None and not self._may_be_wrapped:
+            self._deltas.write(self._index, text)
         else:
-            self._deltas.write(self.index, text)
+            self._held.append(text)
+            self._patience -= len(text)
+            if self.has_begun and self._index is None and self._patience < 0:
+                self.begin()
+
+    def _release(self) -> None:
+        held, self._held = self._held, []
+        self.write("".join(held))
+
+    def start_argument(self, key: str) -> None:
+        if not self.arguments and key in _WRAPPER_KEYS:
+            self._may_be_wrapped = self.schema.lacks(key)
+        self.write(member_start(key, not self.arguments))
 
     def start_trial(self) -> None:
         self._trial = ""
@@ -180,12 +201,27 @@ class CallDraft:
         return was_on_trial
 
     def add_argument(self, key: str, value: Any) -> None:
-        self.write(member_start(key, not self.arguments) + as_json(value))
+        self.start_argument(key)
+        self.write(as_json(value))
         self.arguments[key] = value
 
     def accept(self) -> None:
         self.begin()
-        assert self.index is not None
+        assert self._index is not None
+        if self._may_be_wrapped:
+            self._unwrap()
         self.write("}" if self.arguments else "{}")
         call = {"type": "function", "function": {"name": self.name, "arguments": self.arguments}}
-        self._output.calls[self.index] = {"id": self.id, **call} if self.id else call
+        self._output.calls[self._index] = {"id": self.id, **call} if self.id else call
+
+    def _unwrap(self) -> None:
+        """One argument that the tool lacks, and that holds only arguments which it has, stands for those."""
+        first, *others = self.arguments.values()
+        inner = Schema([{"type": "object"}]).typed(first)
+        self._may_be_wrapped = False
+        if others or not isinstance(inner, dict) or not inner or not all(map(self.schema.declares, inner)):
+            self._release()
+            return
+        self.arguments, self._held = {}, []
+        for key, value in inner.items():
+            self.add_argument(key, self.schema.of_key(key).typed(value))

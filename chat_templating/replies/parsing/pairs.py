@@ -75,7 +75,7 @@ class PairsReader:
         key = yield from self._key(self._patterns.first_key)
         while key:
             check_new(key, values)
-            call.write(member_start(key, not values))
+            call.start_argument(key)
             values[key] = yield from self._value(key, call.schema.of_key(key), 0)
             key = yield from self._key(self._patterns.next_key)
 

@@ -16,6 +16,7 @@ from chat_templating.replies.markup import (
 )
 from chat_templating.replies.parsing.calls import CallGrammar, CallReader
 from chat_templating.replies.parsing.cursor import Cursor, Literals, Pattern, Reading
+from chat_templating.replies.parsing.literals import ignore
 from chat_templating.replies.parsing.output import Output
 from chat_templating.replies.parsing.schemas import Toolbox
 from chat_templating.replies.syntax import Layout
@@ -54,9 +55,7 @@ class ReplyGrammar:
         # One space after the marker is the template's, and more are the text's.
         self.reasoning_closing = Pattern(rf"{BLANKS}{either([loose(closing)])}(?P<spaces> {{0,2}})\n{{0,8}}")
         self.reasoning_ends = Literals([lead(closing)])
-        self.may_lack_opening = bool(MARKER.match(closing)) and not layout.has_inner_turns
-        if self.may_lack_opening:
-            starts += [lead(opening), lead(closing)]
+        self.reasoning_marks = Literals([lead(opening), lead(closing)])
         self.content_ends = Literals(starts)
 
     def compile(self) -> None:
@@ -100,8 +99,9 @@ class ReplyParser:
         self.reading = self._read()
         # Whether the first block of reasoning is the answer, should the model end its turn without closing it.
         self._block_may_be_answer = False
+        # Whether the text may be in a block whose opening is missing. It then waits until that is settled.
+        self.may_start_in_reasoning = False
         self._is_reasoning = self._is_past_reasoning = False
-        self._saw_reasoning_marker = False
         self._saw_call_markup = False
         self._text_end = 0
 
@@ -126,6 +126,7 @@ class ReplyParser:
         has_markup = is_closed or (reasoning is not None and reasoning.opening in start)
         if not (has_markup and not self._reads_reasoning) and not (is_closed and is_assumed):
             self.cursor.add(start)
+            self.may_start_in_reasoning = is_closed
 
     def read_all(self, text: str) -> Json:
         """The message of a reply that the model ended."""
@@ -160,12 +161,15 @@ class ReplyParser:
                 if (yield from self._skip_reasoning_closing()):
                     continue
             if (yield from cursor.skip(grammar.content_opening)):
-                self._is_past_reasoning = True
+                self._is_past_reasoning, self.may_start_in_reasoning = True, False
                 return
             if (is_start and (yield from cursor.skip(grammar.header))) or (yield from cursor.skip(grammar.divider)):
                 continue
-            if not (yield from cursor.skip(grammar.preamble_opening)) and not (yield from self._read_calls(True)):
+            if (yield from cursor.skip(grammar.preamble_opening)) or (yield from self._read_calls(opens_part=True)):
+                continue
+            if not (is_start and self._reads_reasoning and (yield from self._is_in_unopened_block())):
                 break
+            yield from self._read_reasoning()
         if cursor.position == 0:
             yield from cursor.skip(grammar.leading_space)
 
@@ -174,17 +178,12 @@ class ReplyParser:
         cursor, grammar, content = self.cursor, self._grammar, self.output.content
         while (yield from cursor.copy_until(grammar.content_ends, content.add)):
             self._text_end = cursor.position
-            if self._reads_reasoning and not self._saw_reasoning_marker and grammar.may_lack_opening:
-                self._saw_reasoning_marker = bool((yield from cursor.peek(grammar.reasoning_opening)))
-                if not self.output.calls and not self.output.invalid and (yield from self._skip_reasoning_closing()):
-                    self._move_content_to_reasoning()
-                    return True
             if (yield from cursor.skip(grammar.divider)):
                 content.trim(grammar.space_before_divider)
                 return True
             if (yield from cursor.skip(grammar.unmarked_end)):
                 return False
-            if (yield from self._read_calls(False)):
+            if (yield from self._read_calls(opens_part=False)):
                 return True
             if grammar.calls and self._reads_calls and (yield from cursor.peek(grammar.calls.patterns.stray)):
                 self._saw_call_markup = True
@@ -204,19 +203,33 @@ class ReplyParser:
         self._calls = None
         return True
 
+    def _is_in_unopened_block(self) -> Reading[bool]:
+        """Whether the next marker of reasoning is a closing one. Nothing is consumed."""
+        cursor, grammar, start = self.cursor, self._grammar, self.cursor.position
+        if not self.may_start_in_reasoning:
+            return False
+        self.may_start_in_reasoning, closing = False, None
+        while (yield from cursor.copy_until(grammar.reasoning_marks, ignore)):
+            closing = yield from cursor.peek(grammar.reasoning_closing)
+            if closing or (yield from cursor.peek(grammar.reasoning_opening)):
+                break
+            cursor.at += 1
+        cursor.move_to(start)
+        return bool(closing)
+
     def _skip_reasoning_closing(self) -> Reading[bool]:
         closing = yield from self.cursor.skip(self._grammar.reasoning_closing)
         if closing:
             if len(closing["spaces"]) > 1:
                 self.cursor.at = closing.start("spaces")
-            self._saw_reasoning_marker = True
+            self.may_start_in_reasoning = False
             self._is_past_reasoning = not self._grammar.layout.content_opening.strip()
             self._text_end = self.cursor.position
         return bool(closing)
 
     def _read_reasoning(self) -> Reading[None]:
         cursor, grammar, reasoning = self.cursor, self._grammar, self.output.reasoning
-        self._saw_reasoning_marker, self._is_reasoning = True, True
+        self.may_start_in_reasoning, self._is_reasoning = False, True
         may_be_answer, self._block_may_be_answer = self._block_may_be_answer, False
         while (yield from cursor.skip(grammar.reasoning_opening)):
             may_be_answer = False
@@ -258,9 +271,3 @@ class ReplyParser:
             content.add(text)
         elif self._saw_call_markup:
             output.report(text, "it stands in reasoning that is never closed")
-
-    def _move_content_to_reasoning(self) -> None:
-        """A closing marker with no opening one shows that the text so far was reasoning. Its deltas are gone."""
-        if text := self.output.content.take().strip("\n"):
-            self.output.reasoning.parts.append(text)
-            self.output.reasoning.has_text = True

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from chat_templating.messages import Json, read_tools
+from chat_templating.messages.references import alternatives
 from chat_templating.replies.parsing.literals import MalformedCall, literal_at
 from chat_templating.replies.syntax import Notation
 
@@ -18,10 +19,6 @@ _TYPE_NAMES = {
     dict: "object",
     type(None): "null",
 }
-_UNIONS = ("anyOf", "oneOf", "allOf")
-_COMBINING = frozenset({*_UNIONS, "$ref"})
-# Of references and unions within one another. A schema may refer to itself.
-_MAX_DEPTH = 8
 
 
 class Schema:
@@ -30,7 +27,7 @@ class Schema:
     def __init__(self, schemas: Sequence[Any] = (), root: Any = None) -> None:
         """`root` is what local references start from."""
         self._root = root
-        self._choices = [choice for schema in schemas for choice in self._choices_of(schema, 0)]
+        self._choices = [choice for schema in schemas for choice in alternatives(schema, root)]
         # The JSON types that it allows; empty if it does not say.
         self.types = {name for choice in self._choices for name in _types(choice)}
         if self.types and any(choice.get("nullable") for choice in self._choices):
@@ -46,6 +43,11 @@ class Schema:
 
     def declares(self, key: str) -> bool:
         return any(key in properties for properties in self._properties)
+
+    def lacks(self, key: str) -> bool:
+        """Whether it declares keys, but neither this one nor that others are welcome."""
+        is_open = any(choice.get("additionalProperties") for choice in self._choices)
+        return any(self._properties) and not is_open and not self.declares(key)
 
     def of_key(self, key: str) -> "Schema":
         return Schema([properties.get(key) for properties in self._properties], self._root)
@@ -77,24 +79,6 @@ class Schema:
     @property
     def _properties(self) -> list[Json]:
         return [choice["properties"] for choice in self._choices if isinstance(choice.get("properties"), dict)]
-
-    def _choices_of(self, schema: Any, depth: int) -> list[Json]:
-        if not isinstance(schema, dict) or depth > _MAX_DEPTH:
-            return []
-        if _COMBINING.isdisjoint(schema):
-            return [schema]
-        unions = (schema.get(union) for union in _UNIONS)
-        inner = [choice for union in unions if isinstance(union, list) for choice in union]
-        inner.append(self._referenced(schema.get("$ref")))
-        return [schema, *(choice for each in inner for choice in self._choices_of(each, depth + 1))]
-
-    def _referenced(self, reference: Any) -> Any:
-        if not isinstance(reference, str) or not reference.startswith("#/"):
-            return None
-        target = self._root
-        for step in reference[2:].split("/"):
-            target = target.get(step) if isinstance(target, dict) else None
-        return target
 
 
 def _types(schema: Json) -> list[str]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from chat_templating.engine import Program
 from chat_templating.messages import REASONING_FIELDS
+from chat_templating.template.markers import common_start
 from chat_templating.template.profile import probes
 from chat_templating.template.profile.probes import ANSWER, FOLLOW_UP, MORE_TEXT, QUESTION, RESULT, TEXT, VALUE, after
 from chat_templating.template.profile.shapes import Shapes
@@ -21,7 +22,8 @@ def stop_texts(program: Program, profile: Shapes, variables: dict[str, Any], tok
     """The stops under `variables`, end of turn first, then the markers that end a reply under any other values.
 
     `variables` hold the special tokens. `tokens` are the vocabulary's control tokens, which need not look like markers.
-    A marker after which the same reply goes on, as from reasoning to the answer, is no stop.
+    A marker after which the same reply goes on, as from reasoning to the answer, is no stop, even if it ends other
+    replies: a model that stopped there could never reach its answer or its call.
     """
     written = "\0".join(program.constants.literals)
     tokens = [token for token in tokens if token in written]
@@ -35,7 +37,8 @@ def stop_texts(program: Program, profile: Shapes, variables: dict[str, Any], tok
                 found += turn_format.stops + branches.end_after_result(variables | changed, turn_format)
                 within_replies |= branches.within_replies(variables | changed) - set(turn_format.stops)
     more = [text for text in found if usual.units.is_marker(text) and text not in within_replies]
-    return list(dict.fromkeys(usual.stops + more))
+    not_final = {usual.text_closer, *filter(usual.units.is_marker, branches.on_the_way(variables))}
+    return [text for text in dict.fromkeys(usual.stops + more) if text not in not_final]
 
 
 def settings_of(program: Program) -> list[str]:
@@ -89,3 +92,11 @@ class _Branches:
         reasoned = self._answer | dict.fromkeys(REASONING_FIELDS, probes.THOUGHT)
         rest = after(self._profile.render([self._question, reasoned], **variables), probes.THOUGHT)
         return set(self._units.markers(rest.partition(ANSWER)[0])) if ANSWER in rest else set()
+
+    def on_the_way(self, variables: dict[str, Any]) -> set[str]:
+        """The markers that a model must write past, to come to its answer or to a call that has no text beside it."""
+        prompt = after(self._profile.render([self._question], **variables, add_generation_prompt=True), QUESTION)
+        calling = after(self._profile.render(self._tool_use[:2], **variables), QUESTION)
+        to_call = self._units.markers(calling.partition(VALUE)[0]) if VALUE in calling else []
+        given = common_start(self._units.markers(prompt), to_call)
+        return {*to_call[len(given) :], *self.within_replies(variables)}
