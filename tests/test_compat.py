@@ -186,6 +186,7 @@ def test_a_processor_says_where_it_expanded_a_placeholder_in_the_versions_that_c
 
 
 def test_this_versions_name_for_the_cache_is_a_known_one():
+    pytest.importorskip("torch")
     assert compat.cache_argument() in compat.CACHE_ARGUMENTS
 
 
