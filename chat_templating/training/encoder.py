@@ -61,7 +61,7 @@ class RowEncoder:
         self.tok = tok if isinstance(tok, ChatTemplateMixin) else wrap(tok)
         self.limit = LengthLimit(max_length, too_long, self.tok.truncation_side)
         options = options_for(self.tok, allow_dropped=allow_dropped or None, rearrange=rearrange, now=now)
-        options = options._replace(write_reasoning=True, write_stop=True)
+        options = options.completing_replies()
         self.labeller = Labeller(self.tok, options, dict(variables or {}), train_on, per_turn, inline_reasoning)
         # A missing template or a misspelt variable is raised now, and not blamed on every row.
         renderer = codec_for(self.tok).renderer(options, self.labeller.variables)
