@@ -1,4 +1,4 @@
-"""The mixin and the two ways to get a tokenizer that has it. Arguments come in here and go down."""
+"""The mixin and the ways to get a tokenizer that has it. Arguments come in here and go down."""
 
 import copy
 import os
@@ -310,30 +310,10 @@ class AutoChatTokenizer:
         return _load(AutoTokenizer.from_pretrained, pretrained_model_name_or_path, inputs, options)
 
 
-def wrap(
-    tokenizer: Any,
-    allow_dropped: bool | None = None,
-    *,
-    sanitize_control_tokens: bool | None = None,
-    rearrange: bool | None = None,
-    locked: bool | None = None,
-) -> Any:
-    """A copy of a transformers tokenizer that has the mixin.
-
-    Args:
-        allow_dropped: The default of `apply_chat_template`'s argument, as are the next two.
-        sanitize_control_tokens: False lets control tokens in messages act as tokens.
-        rearrange: False leaves the turns as they are.
-        locked: For a server. A call cannot switch a check off or set a special token, and its variables are escaped.
-    """
-    if not isinstance(tokenizer, PreTrainedTokenizerBase):
-        raise ChatTemplateError(
-            f"wrap takes a transformers tokenizer, not a {type(tokenizer).__name__}. "
-            "For a name or a folder, use AutoChatTokenizer.from_pretrained."
-        )
+def wrap_tokenizer(tokenizer: PreTrainedTokenizerBase, settings: dict[str, Any]) -> Any:
+    """`wrap`, for a tokenizer."""
     wrapped = add_mixin(copy.deepcopy(storage.with_jinja_backend(tokenizer)))
-    settings = {"allow_dropped": allow_dropped, "sanitize_control_tokens": sanitize_control_tokens}
-    configure(wrapped, settings | {"rearrange": rearrange, "locked": locked})
+    configure(wrapped, settings)
     # transformers keeps a file's byte-order mark, which would open every prompt.
     wrapped.chat_template = as_attribute(by_name(wrapped.chat_template, "chat_template"))
     read_checkpoint_stops(wrapped)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from transformers import PreTrainedTokenizerBase
 
 from chat_templating.errors import ChatTemplateError
-from chat_templating.tokenizer import wrap as wrap_tokenizer
+from chat_templating.tokenizer import wrap_tokenizer
 
 if TYPE_CHECKING:
     from chat_templating.multimodal.sources import MediaSetting
@@ -32,7 +32,7 @@ def wrap(
     settings: dict[str, Any] = {"allow_dropped": allow_dropped, "sanitize_control_tokens": sanitize_control_tokens}
     settings |= {"rearrange": rearrange, "locked": locked}
     if isinstance(tokenizer, PreTrainedTokenizerBase):
-        return wrap_tokenizer(tokenizer, **settings)
+        return wrap_tokenizer(tokenizer, settings)
     if not hasattr(tokenizer, "apply_chat_template"):
         raise ChatTemplateError(
             f"wrap takes a transformers tokenizer or processor, not a {type(tokenizer).__name__}. "

@@ -1,16 +1,17 @@
 """A short way for the commonest item of every dialect: a role and one text. It gives what the general way gives."""
 
-from chat_templating.messages.dialects.gemini import ROLES as GEMINI_ROLES
-from chat_templating.messages.dialects.openai_chat import BARE_TEXT_KEYS
+from chat_templating.messages.dialects import gemini, openai_chat
 from chat_templating.messages.keys import keys_of
 from chat_templating.messages.model import Json, Message, Part
 from chat_templating.messages.roles import STANDARD_ROLES, standard_role
 
+_GEMINI_ROLES = gemini.ROLES
 _SHAREGPT_ROLES = {speaker: standard_role(speaker) for speaker in ("human", "gpt")}
 _LANGCHAIN_ROLES = {kind: standard_role(kind) for kind in ("system", "human", "ai")}
 _LANGCHAIN_EXTRAS = (("additional_kwargs", dict), ("tool_calls", list), ("invalid_tool_calls", list))
 _LANGCHAIN_KEYS = frozenset({"type", "content", "id", "response_metadata", "usage_metadata", *dict(_LANGCHAIN_EXTRAS)})
 _RESPONSES_KEYS = frozenset({"type", "role", "content", "id", "status"})
+_PART_KEYS = openai_chat.BARE_TEXT_KEYS
 
 
 def read_text_message(keys: Json, path: str) -> Message | None:
@@ -26,7 +27,7 @@ def read_text_message(keys: Json, path: str) -> Message | None:
     if len(keys) != 2 and not (type(kind) is str and kind == "message" and _RESPONSES_KEYS.issuperset(keys)):
         return None
     if "parts" in keys:
-        return _from_lone_part(GEMINI_ROLES[role], keys["parts"], path, "parts") if role in GEMINI_ROLES else None
+        return _from_lone_part(_GEMINI_ROLES[role], keys["parts"], path, "parts") if role in _GEMINI_ROLES else None
     if role not in STANDARD_ROLES:
         return None
     content = keys.get("content")
@@ -49,7 +50,7 @@ def _from_lone_part(role: str, parts: object, path: str, key: str) -> Message | 
     if type(parts) is not list or len(parts) != 1 or (part := keys_of(parts[0])) is None:
         return None
     text = part.get("text")
-    if type(text) is not str or not text or not BARE_TEXT_KEYS.issuperset(part):
+    if type(text) is not str or not text or not _PART_KEYS.issuperset(part):
         return None
     if "type" in part:
         kind = part["type"]
