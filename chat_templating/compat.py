@@ -183,3 +183,35 @@ def processor_option_names(processor: Any, preprocessors: Iterable[Any]) -> froz
     declared = [*groups.values(), *(getattr(part, "valid_kwargs", None) for part in preprocessors)]
     names = {name for group in declared for name in getattr(group, "__annotations__", ())}
     return frozenset({*names, *groups, *inspect.signature(processor.__call__).parameters})
+
+
+def load_sound(path: str, sampling_rate: int) -> Any | None:
+    """A file's samples, as a processor would read them. None where transformers lacks librosa, as older ones need."""
+    from transformers.audio_utils import load_audio
+
+    try:
+        return load_audio(path, sampling_rate=sampling_rate)
+    except ImportError:
+        return None
+
+
+_OPTION_GROUPS = ("text_kwargs", "images_kwargs", "audio_kwargs", "videos_kwargs")
+
+
+def in_groups(keywords: dict[str, Any]) -> dict[str, Any]:
+    """The keywords of a processor's call, each in the groups that take it, if any group is used.
+
+    Older versions empty a group such as `images_kwargs`, and ignore the keywords beside it, even `return_tensors`.
+    """
+    flat = {name: value for name, value in keywords.items() if name not in _OPTION_GROUPS}
+    if not any(map(keywords.get, _OPTION_GROUPS)):
+        return flat
+    from transformers.processing_utils import ProcessingKwargs
+
+    result = dict(flat)
+    for group in _OPTION_GROUPS:
+        shared = flat.keys() & ProcessingKwargs.__annotations__[group].__annotations__.keys()
+        result[group] = {name: flat[name] for name in shared} | keywords.get(group, {})
+        for name in shared:
+            result.pop(name, None)
+    return result
