@@ -2,6 +2,5 @@
 
 from chat_templating.conversation.chat import Conversation, resume_chat
 from chat_templating.conversation.pieces import Piece
-from chat_templating.replies import parse_response
 
-__all__ = ["Conversation", "Piece", "parse_response", "resume_chat"]
+__all__ = ["Conversation", "Piece", "resume_chat"]

@@ -9,21 +9,28 @@ from typing import Any
 
 from chat_templating.engine import Run
 from chat_templating.template.fitting import FittedChat
-from chat_templating.template.spans import Origin, Range, Rendering, Span
+from chat_templating.template.spans import Origin, Rendering, Span
 
 _NAME, _ARGUMENTS = (0, "function", "name"), (0, "function", "arguments")
 _MAX_DEPTH = 8
+# After this many misses in a row, only one chat in so many is tried.
+_MAX_MISSES, _PAUSE = 8, 32
 
 
-def generated_ranges(run: Run) -> list[Range]:
-    """What each `{% generation %}` block wrote."""
-    ranges: dict[int, Range] = {}
-    position = 0
-    for length, _, _, _, block in run.stretches():
-        if block:
-            ranges[block] = (ranges.get(block, (position,))[0], position + length)
-        position += length
-    return list(ranges.values())
+class Backoff:
+    """Some templates never suit this lane, and trying it first would then only cost. No mask depends on this."""
+
+    def __init__(self) -> None:
+        self._misses = self._pause = 0
+
+    def may_try(self) -> bool:
+        self._pause = max(self._pause - 1, 0)
+        return not self._pause
+
+    def note(self, has_worked: bool) -> None:
+        self._misses = 0 if has_worked else self._misses + 1
+        if self._misses >= _MAX_MISSES:
+            self._pause = _PAUSE
 
 
 def locate(run: Run, chat: FittedChat) -> Rendering | None:

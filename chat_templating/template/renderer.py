@@ -14,7 +14,7 @@ from chat_templating.template.extras import ToolsAndDocuments
 from chat_templating.template.fitting import FittedChat
 from chat_templating.template.fitting.stand_ins import restore
 from chat_templating.template.history import ReplyWriter, with_final_stop
-from chat_templating.template.mask_lane import generated_ranges, locate
+from chat_templating.template.mask_lane import locate
 from chat_templating.template.masks import LearnedText
 from chat_templating.template.profile import Profile, TurnFormat, TurnOrder
 from chat_templating.template.profile.probes import TEXT
@@ -23,9 +23,6 @@ from chat_templating.template.settings import Settings
 from chat_templating.template.spans import Range, Rendering
 from chat_templating.template.tracing import TracingRunner
 from chat_templating.template.turns import Turn, find_turns
-
-# After this many chats in a row whose masks needed tracing after all, the plain run is no longer tried first.
-_MAX_MISSES = 8
 
 
 class Renderer:
@@ -93,8 +90,9 @@ class Renderer:
         is_simple = not (chat.sources or chat.escaped or self.prefill or self._has_stand_ins(chat))
         if not (is_simple and self._may_run_plainly(chat, exposure)) or chat.reasoning_markers:
             return None
-        is_marked, has_calls = self._settings.is_marked, len(chat.needed) > len(chat.messages)
-        if (is_marked and train_on != "assistant") or self._settings.missed_by_identity[has_calls] > _MAX_MISSES:
+        settings, has_calls = self._settings, len(chat.needed) > len(chat.messages)
+        is_marked, backoff = settings.is_marked, settings.backoff_with_calls if has_calls else settings.backoff
+        if (is_marked and train_on != "assistant") or not backoff.may_try():
             return None
         run = self._plain_run(chat, exposure, notes_blocks=is_marked)
         rendering = None
@@ -102,9 +100,8 @@ class Renderer:
             if not is_marked:
                 rendering = locate(run, chat)
             elif not chat.has_reasoning or proves_written(run, _reasoning_of(chat), []):
-                rendering = Rendering(run.text, [], generated_ranges(run), chat)
-        misses = self._settings.missed_by_identity
-        misses[has_calls] = 0 if rendering else misses[has_calls] + 1
+                rendering = Rendering.of(run, chat, origins=[])
+        backoff.note(rendering is not None)
         return rendering
 
     def _prepare(self, conversation: Any) -> tuple[FittedChat, Exposure]:

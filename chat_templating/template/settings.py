@@ -7,6 +7,7 @@ from chat_templating.template.checks.control import ControlGuard, Exposure
 from chat_templating.template.compiled import CompiledTemplate
 from chat_templating.template.fitting import Fitter
 from chat_templating.template.fitting.variables import fit_switches
+from chat_templating.template.mask_lane import Backoff
 from chat_templating.template.options import RenderOptions, field_to_continue
 from chat_templating.template.profile import TurnFormat
 from chat_templating.template.prompt_text import OpenPromptText, PromptText
@@ -34,8 +35,7 @@ class Settings:
         self.text_type = OpenPromptText if self.is_prompt else PromptText
         self.adds_to_replies = options.keep_history or options.write_reasoning or options.write_stop
         self.is_marked = template.program.constants.has_generation_blocks
-        # For chats without calls and with them. It changes how a mask is found, and never the mask.
-        self.missed_by_identity = [0, 0]
+        self.backoff, self.backoff_with_calls = Backoff(), Backoff()
         exposures = {name: guard.exposure_of(value) for name, value in variables.items() if self._is_text(name, value)}
         # The variables that may bring a control token into the prompt.
         self.exposed = [name for name, exposure in exposures.items() if exposure]
