@@ -137,3 +137,8 @@ def test_a_template_that_garbles_hard_values_still_has_its_calls_read():
     each = '{% for k, v in f.arguments.items() %}"{{ k }}": "{{ v }}"{{ ", " if not loop.last }}{% endfor %}'
     tok = tokenizer_for(template('<call>{"name": "{{ f.name }}", "arguments": { ' + each + "}}</call>"))
     assert functions(tok.parse_response(f"<call>{ONE}</call>", prefix=""))[0]["arguments"] == {"count": 1}
+
+
+def test_the_line_break_after_the_closing_tag_of_content_is_markup():
+    tok = tokenizer_for(template().replace("{{ m.content }}", "<say>\n{{ m.content }}\n</say>\n"))
+    assert tok.parse_response("<say>\nYes\n</say>\n<|im_end|>", prefix="")["content"] == "Yes"

@@ -43,7 +43,8 @@ class ReplyGrammar:
         dividers = [markup for markup in (layout.content_closing, layout.preamble_closing) if MARKER.search(markup)]
         if layout.reasoning and layout.has_inner_turns:
             dividers += [layout.reasoning.closing, header]
-        self.divider = Pattern(BLANKS + either(map(loose, sorted(dividers, key=len, reverse=True))))
+        padded = (loose(markup) + padding(trailing_space(markup)) for markup in sorted(dividers, key=len, reverse=True))
+        self.divider = Pattern(BLANKS + either(padded))
         self.space_before_divider = max(map(leading_space, dividers), key=len, default="")
         unmarked = "" if MARKER.search(layout.content_closing) else layout.content_closing
         self.unmarked_end = Pattern(rf"{either([loose(unmarked)])}{BLANKS}\Z")
