@@ -12,6 +12,8 @@ from chat_templating.multimodal.adapter import Adapter
 # The processor would hand these to its sound's extractor too, where max_length=512 leaves 512 samples.
 _TEXT_OPTIONS = ("padding", "truncation", "max_length", "padding_side", "pad_to_multiple_of")
 _GROUPS = ("text_kwargs", "images_kwargs", "audio_kwargs", "videos_kwargs", "common_kwargs")
+# Not every class names these in its signature.
+_MEDIA_ARGUMENTS = ("images", "audio", "videos")
 
 
 def split_keywords(
@@ -22,15 +24,15 @@ def split_keywords(
         raise ChatTemplateError(f"processor_kwargs must be a mapping, not a {type(processor_kwargs).__name__}.")
     variables, options = {}, dict(processor_kwargs or {})
     for name, value in keywords.items():
-        is_known = name in _TEXT_OPTIONS or name in _GROUPS or name in adapter.option_names
+        is_known = name in (*_TEXT_OPTIONS, *_GROUPS, *_MEDIA_ARGUMENTS) or name in adapter.option_names
         if is_known:
             options[name] = value
         if not is_known or name in codec_for(adapter.tokenizer, chat_template).template.variables:
             variables[name] = value
     if adapter.tokenizer.locked:
         # Some classes take further media as arguments of their own, and would open them themselves.
-        own = options.keys() & inspect.signature(adapter.processor.__call__).parameters.keys() - {"images"}
-        if own:
+        arguments = {*inspect.signature(adapter.processor.__call__).parameters, *_MEDIA_ARGUMENTS} - {"images"}
+        if own := options.keys() & arguments:
             raise ChatTemplateError(f"This processor is locked, so a call cannot pass `{min(own)}` beside the chat.")
     return variables, options
 

@@ -34,7 +34,7 @@ def expand(adapter: Adapter, chat: BoundChat, train_on: str | None) -> ExpandedC
     def encode(asked: TokenizerCall) -> Any:
         rows = rows_of(adapter, [rendered], asked.texts, asked.options, asked.expansions)
         seen.append((asked, rows[0]))
-        return packed(adapter, rows, OutputOptions(), None, asked.is_batch)
+        return packed(adapter, rows, OutputOptions(), limit=None, is_batch=asked.is_batch)
 
     with closing(opener_for(adapter, call)) as opener:
         inputs = run_processor(adapter, [rendered], call, opener, encode)
@@ -47,6 +47,9 @@ def expand(adapter: Adapter, chat: BoundChat, train_on: str | None) -> ExpandedC
         parts = []
         for kind, placeholder in adapter.placeholders.items():
             parts += [part for part in waiting if part.kind == kind][: rendered.text.count(placeholder, start, end)]
+        if not parts:
+            # The template writes another of the processor's tokens than the one that it calls the placeholder.
+            parts = waiting[: sum(rendered.text.count(token, start, end) for token in adapter.media_tokens)]
         waiting = [part for part in waiting if not any(part is taken for taken in parts)]
         media.append(((start + shift, start + shift + len(new)), parts))
         shift += len(new) - (end - start)

@@ -1,6 +1,7 @@
 """From a media part to what a processor takes: an image, a sound's samples, or a video's frames or file."""
 
 import io
+import math
 import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy
 
+from chat_templating import compat
 from chat_templating.errors import MediaError, MissingExtraError, import_extra
 from chat_templating.messages.model import Part
 from chat_templating.multimodal.cache import Content, MediaCache
@@ -131,13 +133,21 @@ class Opener:
         return import_extra("soxr", "audio").resample(samples, rate, self._sampling_rate)
 
     def _sound_of_file(self, data: bytes) -> numpy.ndarray:
-        from transformers.audio_utils import load_audio
-
         soundfile = import_extra("soundfile", "audio")
         # transformers may have a decoder for a format that this one lacks.
         with suppress(soundfile.SoundFileError):
             self._check_length(soundfile.info(io.BytesIO(data)).duration)
-        return load_audio(self._as_file(data), sampling_rate=self._sampling_rate)
+        samples = compat.load_sound(self._as_file(data), self._sampling_rate)
+        return self._decoded_as_librosa_would(data) if samples is None else samples
+
+    def _decoded_as_librosa_would(self, data: bytes) -> numpy.ndarray:
+        channels, rate = import_extra("soundfile", "audio").read(io.BytesIO(data), dtype="float32", always_2d=True)
+        samples = channels.mean(axis=1)
+        if rate == self._sampling_rate:
+            return samples
+        length = math.ceil(len(samples) * self._sampling_rate / rate)
+        resampled = import_extra("soxr", "audio").resample(samples, rate, self._sampling_rate)[:length]
+        return numpy.pad(resampled, (0, length - len(resampled)))
 
     def _check_length(self, seconds: float) -> None:
         if seconds > self._allowed.max_seconds:

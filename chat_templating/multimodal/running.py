@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from chat_templating import compat
 from chat_templating.encoding.batching import Row
 from chat_templating.encoding.binding import for_each_chat
 from chat_templating.errors import ChatTemplateError, MediaError
@@ -57,9 +58,9 @@ def run_processor(
     attributes["tokenizer"] = stand_in
     if attributes.get("image_processor") is not None:
         attributes["image_processor"] = ReusingImageProcessor(processor.image_processor, adapter.cache)
-    if expand := getattr(adapter.processor, "get_text_with_replacements", None):
-        attributes["get_text_with_replacements"] = stand_in.noting_expansions(expand)
-    keywords = _with_media(adapter, chats, call, opener)
+    if expand := compat.expanding_method(adapter.processor):
+        attributes[compat.EXPANDING_METHOD] = stand_in.noting_expansions(expand)
+    keywords = compat.in_groups(_keywords_with_media(adapter, chats, call, opener))
     try:
         return processor(text=[chat.text for chat in chats] if call.is_batch else chats[0].text, **keywords)
     except ChatTemplateError:
@@ -72,7 +73,9 @@ def run_processor(
         raise MediaError(f"{type(processor).__name__} refuses this call, with media in {listed}: {error}") from error
 
 
-def _with_media(adapter: Adapter, chats: Sequence[RenderedChat], call: CallOptions, opener: Opener) -> dict[str, Any]:
+def _keywords_with_media(
+    adapter: Adapter, chats: Sequence[RenderedChat], call: CallOptions, opener: Opener
+) -> dict[str, Any]:
     """The keywords of the call, with the media laid out as transformers does."""
 
     def opened(kind: str) -> list[list[Any]]:

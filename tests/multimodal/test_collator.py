@@ -138,7 +138,12 @@ def test_trl_takes_a_step_on_the_replies_alone(way, tmp_path):
     else:
         with masks_for_trl(processor):
             config = SFTConfig(assistant_only_loss=True, **settings(tmp_path))
-            trainer = SFTTrainer(tiny_model(processor), config, train_dataset=rows, processing_class=processor)
+            try:
+                trainer = SFTTrainer(tiny_model(processor), config, train_dataset=rows, processing_class=processor)
+            except ValueError as error:
+                if "requires transformers" in str(error):
+                    pytest.skip(f"TRL refuses: {error}")
+                raise
     assert processor.chat_template == template
     batch = trainer.data_collator(list(trainer.train_dataset))
     assert [learned_text(processor, labels) for labels in batch["labels"]] == ["Bowline<|im_end|>"] * 2

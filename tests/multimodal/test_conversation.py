@@ -16,6 +16,7 @@ from tests.multimodal.processors import (
     ours,
     picture,
     reply,
+    require_smol_vlm,
     tiny,
     tiny_model,
     user,
@@ -89,6 +90,7 @@ def test_a_chat_with_files_is_saved_and_resumed(tmp_path):
 def test_smolvlm_names_a_colour_on_the_command_line(run_cli, tmp_path, monkeypatch):
     from chat_templating import loading
 
+    require_smol_vlm()
     load_processor = loading.load_processor
     # One tile in place of seventeen.
     monkeypatch.setattr(

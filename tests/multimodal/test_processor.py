@@ -101,8 +101,9 @@ def test_changes_to_the_processor_and_its_tokenizer_take_effect():
     assert processor.tokenizer.convert_tokens_to_ids("<new>") in result()["input_ids"][0]
     processor.tokenizer.add_bos_token = True
     assert result()["input_ids"][0][0] == processor.tokenizer.bos_token_id
-    processor.return_mm_token_type_ids = True
-    assert "mm_token_type_ids" in result()
+    original = plain_tiny()
+    processor.return_mm_token_type_ids = original.return_mm_token_type_ids = True
+    assert result().keys() == original.apply_chat_template(chat, tokenize=True, return_dict=True).keys()
 
 
 def test_the_callers_own_objects_are_left_alone():
@@ -110,6 +111,15 @@ def test_the_callers_own_objects_are_left_alone():
     given, chat = copy.deepcopy(options), [{"role": "user", "content": "a"}, *CHAT[1:], CHAT[0]]
     result = tiny().apply_chat_template([chat, CHAT], processor_kwargs=given, return_labels=True, **TENSORS)
     assert given == options and chat[0] == {"role": "user", "content": "a"} and result["pixel_values"].min() >= 0
+
+
+@pytest.mark.parametrize("limit", [{}, {"max_length": 24}])
+def test_options_in_a_group_and_beside_it_hold_together(limit):
+    flat, grouped = {"do_rescale": False}, {"do_normalize": False}
+    expected = tiny().apply_chat_template(LONGER, **flat, **grouped, **limit, **TENSORS)
+    result = tiny().apply_chat_template(LONGER, **flat, images_kwargs=grouped, text_kwargs=limit, **TENSORS)
+    assert_same(result, expected)
+    assert result["pixel_values"].max() > 100 and len(result["pixel_values"]) == (1 if limit else 2)
 
 
 def test_keywords_reach_the_processor_or_the_template():

@@ -56,7 +56,8 @@ def test_one_chat_equals_transformers(name, options):
         # The later calls come from the cache.
         for _ in range(3 if options == PROMPT else 1):
             result = ours(name).apply_chat_template(chat, **options)
-            assert type(result) is type(expected)
+            # Some classes return an empty subclass of `BatchFeature`.
+            assert isinstance(expected, type(result))
             if options.get("return_dict"):
                 assert_same(result, expected)
             else:

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from chat_templating.multimodal.adapter import adapter_for
 from chat_templating.multimodal.cache import MediaCache
 from chat_templating.multimodal.image_reuse import ReusingImageProcessor
-from tests.multimodal.processors import TENSORS, assert_same, image, picture, plain_tiny, tiny, user
+from tests.multimodal.processors import TENSORS, assert_same, built_or_skipped, image, picture, plain_tiny, tiny, user
 
 
 def inputs(processor, *sources, times=1):
@@ -101,7 +101,7 @@ IMAGE_PROCESSORS = {
     st.sampled_from(["pt", "np", None]),
 )
 def test_any_sequence_of_calls_equals_the_processors_own(kind, calls, tensors):
-    own = IMAGE_PROCESSORS[kind]()
+    own = built_or_skipped(IMAGE_PROCESSORS[kind])
     reusing = ReusingImageProcessor(copy.deepcopy(own), MediaCache(1 << 24))
     for seeds in calls:
         images = [[picture(seed, 32 if seed == 3 else 64) for seed in seeds]]

@@ -226,6 +226,14 @@ def test_sound_is_brought_to_the_models_rate():
         opened("audio", b"no sound")
 
 
+def test_the_channels_of_a_sound_file_are_mixed():
+    samples, file = np.sin(np.arange(1001) / 5).astype("float32"), io.BytesIO()
+    soundfile.write(file, np.stack([samples, samples * 0], axis=1), 44_100, format="WAV", subtype="FLOAT")
+    sound = opened("audio", file.getvalue())
+    assert sound.dtype == np.float32 and len(sound) == 364
+    np.testing.assert_allclose(sound[:363], opened("audio", {"array": samples / 2, "sampling_rate": 44_100}), atol=1e-3)
+
+
 def test_a_videos_frames_obey_the_same_rules(file):
     assert [frame.size for frame in opened("video", [PNG, picture()], folders=())] == [(64, 48)] * 2
     for source in (file, [PNG, file]):
