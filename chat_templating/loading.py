@@ -8,17 +8,17 @@ import sys
 import warnings
 from typing import TYPE_CHECKING, Any, TypeGuard
 
+from chat_templating import compat
 from chat_templating.errors import ChatTemplateError, import_extra
 from chat_templating.formats import find_format
-from chat_templating.storage.checkpoint import PROCESSOR_CONFIG, Checkpoint
+from chat_templating.storage.checkpoint import PROCESSOR_SETTINGS, TOKENIZER_FILE, Checkpoint
 from chat_templating.storage.sources import Source, hub_options_in, locate
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel, PreTrainedTokenizerBase, ProcessorMixin
 
-_VOCABULARY_FILES = ("tokenizer.json", "vocab.json", "vocab.txt", "tekken.json")
+_VOCABULARY_FILES = (TOKENIZER_FILE, "vocab.json", "vocab.txt", "tekken.json")
 _VOCABULARY_SUFFIXES = (".model", ".spm", ".tiktoken")
-_PROCESSOR_FILES = (PROCESSOR_CONFIG, "preprocessor_config.json")
 # Some classes fill a missing vocabulary with a few entries. One that needs no file has at least the 256 bytes.
 _MAX_PLACEHOLDER_ENTRIES = 200
 
@@ -100,7 +100,7 @@ def has_processor(name: Source, revision: str | None = None, *, subfolder: str |
     """Whether the checkpoint has a processor's settings. Nothing is loaded."""
     try:
         place = locate(*with_revision(os.path.expanduser(name), revision), subfolder=subfolder)
-        return isinstance(place, Checkpoint) and any(file in _PROCESSOR_FILES for file in place.files())
+        return isinstance(place, Checkpoint) and any(file in PROCESSOR_SETTINGS for file in place.files())
     except ChatTemplateError:
         return False  # Loading will say what is wrong with the name.
 
@@ -147,11 +147,9 @@ def needs_processor(name: Source, revision: str | None = None, *, subfolder: str
     """Whether the checkpoint is a multimodal model that transformers cannot load for text alone."""
     if not has_processor(name, revision, subfolder=subfolder):
         return False
-    from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
-
     place = locate(*with_revision(os.path.expanduser(name), revision), subfolder=subfolder)
     model_type = place.json("config.json").get("model_type") if isinstance(place, Checkpoint) else None
-    return isinstance(model_type, str) and model_type not in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+    return isinstance(model_type, str) and not compat.has_causal_model(model_type)
 
 
 def has_weights_on_disk(name: Source, revision: str | None = None, *, subfolder: str | None = None) -> bool:

@@ -235,6 +235,11 @@ def wrap_processor(processor: Any, settings: dict[str, Any], media_sources: Medi
     return wrapped
 
 
+def with_processor_mixin(processor: Any) -> Any:
+    """The processor itself if it has the mixin, and else a copy that has."""
+    return processor if isinstance(processor, ChatProcessorMixin) else wrap_processor(processor, {}, None)
+
+
 def add_processor_mixin(processor: Any) -> Any:
     """In place. A class that cannot be served raises `UnsupportedProcessorError`, and the processor stays as it was."""
     tokenizer = getattr(processor, "tokenizer", None)
@@ -256,6 +261,17 @@ def load_processor_with(
         raise LoadError(f"No processor could be loaded from {str(name_or_path)!r}: {error}") from error
     if isinstance(loaded, PreTrainedTokenizerBase):
         return finish_loading(loaded, name_or_path, settings, options)
+    return finish_loading_processor(loaded, name_or_path, settings, options, media_sources)
+
+
+def finish_loading_processor(
+    loaded: Any,
+    name_or_path: Any,
+    settings: dict[str, Any],
+    options: dict[str, Any],
+    media_sources: MediaSetting = None,
+) -> Any:
+    """Give the mixin to a processor that transformers has just loaded with these `options`."""
     # A checkpoint's own files cannot switch the protection off.
     add_processor_mixin(loaded).sanitize_control_tokens = True
     _configure(loaded, settings, media_sources)

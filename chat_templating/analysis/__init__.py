@@ -20,7 +20,3 @@ _HOMES = {
     "inspect_row": "inspection",
 }
 __getattr__ = load_on_use(__name__, _HOMES)
-
-
-def __dir__() -> list[str]:
-    return __all__

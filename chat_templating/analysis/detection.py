@@ -57,12 +57,13 @@ class Detection:
             return None
         is_folder = os.path.isdir(self.name)
         # A folder that has the format's name would be taken for the template.
-        template = FORMAT_PREFIX * os.path.exists(self.best) + self.best
+        template = FORMAT_PREFIX + self.best if os.path.exists(self.best) else self.best
         place = os.path.join(os.curdir, self.name) if self.name.startswith("-") else self.name
-        words = ["chat-templating", "set" if is_folder else "push", place, template] + ["--pr"] * (not is_folder)
+        words = ["set", place, template] if is_folder else ["push", place, template, "--pr"]
         words += ["--revision", self.revision] if self.revision else []
         words += ["--subfolder", self.subfolder] if self.subfolder else []
-        return shlex.join(words + ["--allow-missing-tokens"] * bool(self.ranking[0].tokens_missing))
+        words += ["--allow-missing-tokens"] if self.ranking[0].tokens_missing else []
+        return shlex.join(["chat-templating", *words])
 
     def to_dict(self) -> dict[str, Any]:
         return {"best": self.best, "command": self.command, **asdict(self)}
@@ -72,7 +73,7 @@ class Detection:
         return "\n".join([heading, *(candidate.row() for candidate in self.ranking), "", *self._verdict()])
 
     def _verdict(self) -> list[str]:
-        lines = [f"{self.name} already has a template, which this ignores."] * self.has_template
+        lines = [f"{self.name} already has a template, which this ignores."] if self.has_template else []
         if self.best is None and self.used_weights:
             return [*lines, "Result: none fits. This is a base model, or it was trained on a format of its own."]
         if self.best is None:

@@ -12,6 +12,7 @@ from chat_templating.encoding.registry import encoder_for
 from chat_templating.encoding.stops import stop_token_ids
 from chat_templating.errors import ChatTemplateError, LimitError
 from chat_templating.messages import Json
+from chat_templating.storage.holders import is_processor
 from chat_templating.template import ChatTemplate, Rendering, TurnFormat
 from chat_templating.template.chat_template import compile_template
 from chat_templating.template.renderer import Renderer
@@ -37,11 +38,11 @@ class ModelFormat:
     @classmethod
     def of(cls, tokenizer: "PreTrainedTokenizerBase", name: str | None = None) -> "ModelFormat":
         """Of a tokenizer, or of a processor."""
-        if hasattr(tokenizer, "get_attributes"):
+        if is_processor(tokenizer):
             from chat_templating.multimodal.adapter import adapter_for
-            from chat_templating.wrapping import wrap
+            from chat_templating.processor import with_processor_mixin
 
-            processor = tokenizer if hasattr(tokenizer, "media_sources") else wrap(tokenizer)
+            processor = with_processor_mixin(tokenizer)
             return replace(cls.of(adapter_for(processor).tokenizer, name), processor=processor)
         if not hasattr(tokenizer, "special_tokens_map"):
             raise ChatTemplateError(

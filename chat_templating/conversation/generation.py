@@ -9,14 +9,14 @@ import torch
 from transformers import GenerationConfig, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.generation import BaseStreamer
 
-from chat_templating.compat import cache_argument
+from chat_templating.compat import CACHE_ARGUMENTS, cache_argument
 from chat_templating.conversation.kv_cache import CacheKeeper
 from chat_templating.errors import ChatTemplateError
 
 DEFAULT_MAX_NEW_TOKENS = 2048
 # transformers writes a huge number for "no limit".
 _NO_LIMIT = 10**9
-_OWN_OPTIONS = ("inputs", "input_ids", "inputs_embeds", "attention_mask", "cache", "past_key_values")
+_OWN_OPTIONS = ("inputs", "input_ids", "inputs_embeds", "attention_mask", *CACHE_ARGUMENTS)
 # With one of these, `generate` makes a cache of its own kind, or does not simply go on from the one that it is given.
 _OTHER_DECODING = ("prefill_chunk_size", "prompt_lookup_num_tokens", "assistant_early_exit", "token_healing", "use_mtp")
 # Any further argument goes to the model, where it may change the keys, or replaces the decoding loop.

@@ -1,12 +1,11 @@
 """Following a chat's text through the processor, which puts many tokens in the place of each placeholder."""
 
 import re
-from bisect import bisect_right
 from collections.abc import Collection, Sequence
 
-from chat_templating.template.fitting.stand_ins import Edit, apply_edits
+from chat_templating.template.fitting.stand_ins import Edit, apply_edits, mover
 from chat_templating.template.markers import any_of
-from chat_templating.template.masks import subtract
+from chat_templating.template.ranges import subtract
 from chat_templating.template.spans import Range
 
 
@@ -36,8 +35,6 @@ def find_expansions(
 
 def ranges_after(ranges: Sequence[Range], edits: Sequence[Edit]) -> list[Range]:
     """Where `ranges` of the text are after the edits, without what those wrote."""
-    ends, shifts = [edit.end for edit in edits], [0]
-    for start, end, new in edits:
-        shifts.append(shifts[-1] + len(new) - (end - start))
+    moved = mover(edits)
     kept = subtract(list(ranges), [(edit.start, edit.end) for edit in edits])
-    return [(start + (shift := shifts[bisect_right(ends, start)]), end + shift) for start, end in kept]
+    return [(moved(start), moved(start) + end - start) for start, end in kept]

@@ -16,7 +16,7 @@ from chat_templating.multimodal.chats import RenderedChat
 from chat_templating.multimodal.expansion import find_expansions, ranges_after
 from chat_templating.multimodal.support import unsupported
 from chat_templating.template.fitting.stand_ins import Edit
-from chat_templating.template.masks import subtract
+from chat_templating.template.ranges import subtract
 
 _UNSERVED_OPTIONS = ("return_overflowing_tokens", "is_split_into_words", "text_pair", "text_target")
 

@@ -14,6 +14,8 @@ TEMPLATE_FILE = "chat_template.jinja"
 NAMED_FOLDER = "additional_chat_templates"
 PROCESSOR_TEMPLATE = "chat_template.json"
 PROCESSOR_CONFIG = "processor_config.json"
+# A checkpoint with one of these has a processor.
+PROCESSOR_SETTINGS = (PROCESSOR_CONFIG, "preprocessor_config.json")
 
 
 def decode(content: bytes, where: str) -> str:

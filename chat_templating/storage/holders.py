@@ -17,6 +17,10 @@ def is_tokenizer(holder: Holder) -> bool:
     return hasattr(holder, "convert_tokens_to_ids")
 
 
+def is_processor(holder: object) -> bool:
+    return hasattr(holder, "get_attributes")
+
+
 def tokenizer_of(holder: Holder) -> "PreTrainedTokenizerBase":
     tokenizer = holder if is_tokenizer(holder) else getattr(holder, "tokenizer", None)
     if tokenizer is None:

@@ -12,7 +12,7 @@ from chat_templating.errors import ChatTemplateError
 from chat_templating.storage import changes
 from chat_templating.storage.candidate import Candidate, from_holder
 from chat_templating.storage.changes import Changes
-from chat_templating.storage.checkpoint import PROCESSOR_CONFIG, TOKENIZER_CONFIG, Folder
+from chat_templating.storage.checkpoint import PROCESSOR_SETTINGS, TOKENIZER_CONFIG, Folder
 from chat_templating.storage.copies import KEY, PROCESSOR_FILES, by_name, read_checkpoint, readable_copies, warn_of
 from chat_templating.storage.holders import Holder, is_tokenizer
 from chat_templating.storage.hub import LOG_IN, HubRepo
@@ -148,7 +148,7 @@ def _operations(repo: HubRepo, planned: Changes) -> list[CommitOperationAdd | Co
 def _worth_a_commit(repo: HubRepo, planned: Changes) -> Changes:
     """A tokenizer finds the template in its config, so only a processor can need its `.jinja` twin."""
     only_adds_twins = all(file.endswith(".jinja") for file in planned) and not repo.template_files()
-    has_processor = not {PROCESSOR_CONFIG, "preprocessor_config.json"}.isdisjoint(repo.files())
+    has_processor = any(file in PROCESSOR_SETTINGS for file in repo.files())
     needs_twin = has_processor and not any(place in PROCESSOR_FILES for place in readable_copies(repo))
     return {} if only_adds_twins and not needs_twin else planned
 

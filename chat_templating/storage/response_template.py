@@ -5,6 +5,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from chat_templating import compat
 from chat_templating.storage.holders import Holder, templates_held_by, tokenizer_of
 from chat_templating.template.selection import Templates
 
@@ -37,8 +38,7 @@ def drop_stale_response_template(holder: Holder) -> None:
     settings = tokenizer.init_kwargs
     if _DERIVED_KEY not in settings:
         return
-    # Versions of transformers that do not know the key leave it in `init_kwargs` alone.
-    config = settings | {RESPONSE_KEY: getattr(tokenizer, RESPONSE_KEY, settings.get(RESPONSE_KEY))}
+    config = settings | {RESPONSE_KEY: compat.response_template_of(tokenizer)}
     if stale := settings_for(config, templates_held_by(holder), None):
         tokenizer.init_kwargs = {key: value for key, value in settings.items() if key not in stale}
         setattr(tokenizer, RESPONSE_KEY, None)

@@ -11,6 +11,7 @@ from chat_templating.errors import ChatTemplateError
 from chat_templating.multimodal.adapter import adapter_for
 from chat_templating.multimodal.arguments import CallOptions
 from chat_templating.multimodal.results import inputs_of
+from chat_templating.storage.holders import is_processor
 from chat_templating.template.inputs import Inputs
 from chat_templating.template.masks import check_train_on
 from chat_templating.training import learnable
@@ -53,18 +54,17 @@ class ChatCollator:
         roles: Mapping[str, str] | None = None,
         drop_columns: Iterable[str] = (),
     ) -> None:
-        from chat_templating.processor import ChatProcessorMixin
-        from chat_templating.wrapping import wrap
+        from chat_templating.processor import with_processor_mixin
 
-        if not hasattr(processor, "get_attributes"):
+        if not is_processor(processor):
             raise ChatTemplateError(
                 f"ChatCollator takes a processor, not a {type(processor).__name__}. For text alone, use `prepare`."
             )
         check_train_on(train_on)
-        self.processor = processor if isinstance(processor, ChatProcessorMixin) else wrap(processor)
+        self.processor = with_processor_mixin(processor)
         tokenizer = adapter_for(self.processor).tokenizer
         options = options_for(tokenizer, allow_dropped=allow_dropped, rearrange=rearrange, keep_history=keep_history)
-        self._options = options._replace(write_reasoning=True, write_stop=True)
+        self._options = options.completing_replies()
         self._variables, self._mapping = dict(variables or {}), RowMapping(columns, roles, drop_columns)
         self._folder = None if media_folder is None else Path(media_folder)
         # Not every model counts positions from its mask, so rows start at the first position.

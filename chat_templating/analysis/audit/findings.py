@@ -91,7 +91,11 @@ def _rearrangements(template: str, phrases: list[str]) -> str:
 
 
 def _summary(message: Json) -> str:
-    parts = [repr(message["content"])] * bool(message["content"])
-    parts += ["with reasoning"] * ("reasoning_content" in message)
-    parts += [f"with {counted(len(message['tool_calls']), 'tool call')}"] if "tool_calls" in message else []
-    return " ".join([message["role"], *parts])
+    parts = [message["role"]]
+    if message["content"]:
+        parts.append(repr(message["content"]))
+    if "reasoning_content" in message:
+        parts.append("with reasoning")
+    if "tool_calls" in message:
+        parts.append(f"with {counted(len(message['tool_calls']), 'tool call')}")
+    return " ".join(parts)

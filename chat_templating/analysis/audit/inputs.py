@@ -60,7 +60,7 @@ def optional_fields(model_format: ModelFormat) -> Iterator[Finding]:
         # A result needs a call before it, whose loss has been reported by then.
         lenient = model_format.text(basics[2], allow_dropped=True)
         loses_results = takes_calls or (lenient is not None and samples.TOOL_RESULT["content"] not in lenient)
-        for chat in basics[: 3 if loses_results else 2] + more * takes_calls:
+        for chat in basics[: 3 if loses_results else 2] + (more if takes_calls else []):
             yield from _try(model_format, chat, "warning")
     if any(map(template.profile.mentions, REASONING_FIELDS)):
         yield from _try(model_format, _REASONING, "warning")

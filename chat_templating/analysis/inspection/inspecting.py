@@ -70,7 +70,7 @@ def inspect(
         now=now,
     )
     if getattr(tok, "completes_replies", False):
-        options = options._replace(write_reasoning=True, write_stop=True)
+        options = options.completing_replies()
     variables = merged(chat_template_kwargs, variables) if chat_template_kwargs else variables
     # Whether a prompt is added has been settled above.
     inputs = Inputs(replace(request, add_generation_prompt=None), options, variables, tools, documents)
