@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from chat_templating.conversation.intake import Intake, copied
 from chat_templating.conversation.pickles_0_1 import arguments_of, samples_of
 from chat_templating.conversation.pieces import NewText, Piece, content_of
-from chat_templating.conversation.rollout import Rollout, Turn
+from chat_templating.conversation.rollout import PendingTurn, Rollout
 from chat_templating.conversation.samples import Example, as_logprobs, packed
 from chat_templating.conversation.settings import ChatSettings, refuse_misplaced_option
 from chat_templating.conversation.state import PromptChoice, SavedEnding, Snapshot, snapshot_of, state_of
@@ -44,7 +44,7 @@ class Conversation:
     """
 
     # The turn that `prompt_ids` last began.
-    _pending: Turn | None
+    _pending: PendingTurn | None
 
     def __init__(
         self,
@@ -243,17 +243,17 @@ class Conversation:
             self.max_length = self._runner.context_length(tokenizer)
         self._pending = None if saved.pending == PromptChoice() else self._next_turn([], saved.pending, {})
 
-    def _next_turn(self, asked: list[Json], choice: PromptChoice, options: Mapping[str, Any]) -> Turn:
+    def _next_turn(self, asked: list[Json], choice: PromptChoice, options: Mapping[str, Any]) -> PendingTurn:
         room = self.max_length
         if room is not None and self._runner is not None:
             # Leave room for the reply, but give up at most half of the context for that.
             room -= max(min(self._runner.reserve(options, room), room // 2), 1)
         return self._turn_within(asked, choice, room)
 
-    def _turn_within(self, asked: list[Json], choice: PromptChoice, room: int | None) -> Turn:
+    def _turn_within(self, asked: list[Json], choice: PromptChoice, room: int | None) -> PendingTurn:
         return self._rollout.next_turn(self.messages, asked, choice, room)
 
-    def _start(self, text: object, choice: PromptChoice, options: Json) -> tuple["ModelRunner", Turn, Json]:
+    def _start(self, text: object, choice: PromptChoice, options: Json) -> tuple["ModelRunner", PendingTurn, Json]:
         if self._runner is None:
             raise ChatTemplateError(
                 "This conversation has no model. Use start_chat(model), or generate from prompt_ids() "
@@ -269,7 +269,7 @@ class Conversation:
         stops = self._rollout.stops
         return stops.has_ended if stops.needs_watching else None
 
-    def _stream(self, runner: "ModelRunner", turn: Turn, options: Json) -> Generator[Piece, None, None]:
+    def _stream(self, runner: "ModelRunner", turn: PendingTurn, options: Json) -> Generator[Piece, None, None]:
         stop_ids = options["eos_token_id"]
         parser = self._rollout.parser(turn.prompt, stop_ids)
         new_text = NewText(turn.before[-1] if turn.choice.continue_final_message else {})
@@ -285,7 +285,7 @@ class Conversation:
 
     def _finish(
         self,
-        turn: Turn,
+        turn: PendingTurn,
         sampled: list[int],
         stop_ids: list[int],
         *,

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, slots=True)
-class Turn:
+class PendingTurn:
     """A reply that is yet to come. The conversation does not change until it has."""
 
     before: list[Json]
@@ -68,7 +68,9 @@ class Rollout:
     def was_sampled(self, message: Json) -> bool:
         return id(message) in self.log.message_ids
 
-    def next_turn(self, messages: list[Json], asked: list[Json], choice: PromptChoice, limit: int | None) -> Turn:
+    def next_turn(
+        self, messages: list[Json], asked: list[Json], choice: PromptChoice, limit: int | None
+    ) -> PendingTurn:
         """A turn whose ids number at most `limit`."""
         if choice.continue_final_message:
             return self._reopened(messages, asked, choice, limit)
@@ -81,9 +83,9 @@ class Rollout:
             opening = self.codec.encoder.encode(forced, continues=True)
             if limit is not None and len(prompt) + len(opening) > limit:
                 prompt = self._history.prompt(messages + asked, limit - len(opening))
-        return Turn(messages.copy(), asked, choice, prompt, opening)
+        return PendingTurn(messages.copy(), asked, choice, prompt, opening)
 
-    def keep(self, turn: Turn) -> None:
+    def keep(self, turn: PendingTurn) -> None:
         """Build later prompts from this one's."""
         if not turn.choice.continue_final_message:
             self._history.keep(turn.prompt)
@@ -94,7 +96,7 @@ class Rollout:
 
     def add_reply(
         self,
-        turn: Turn,
+        turn: PendingTurn,
         messages: list[Json],
         sampled: list[int],
         stop_ids: list[int],
@@ -158,7 +160,9 @@ class Rollout:
         through_reply = messages[: (last.message or 0) + 1]
         self._history.restore(ids[:start], self._last_reply, through_reply, ending.after_patches)
 
-    def _reopened(self, messages: list[Json], asked: list[Json], choice: PromptChoice, limit: int | None) -> Turn:
+    def _reopened(
+        self, messages: list[Json], asked: list[Json], choice: PromptChoice, limit: int | None
+    ) -> PendingTurn:
         """The last turn again, with what the model has written so far."""
         reply = self._last_reply
         if asked or choice.tool_choice is not None:
@@ -171,7 +175,7 @@ class Rollout:
         prompt = self._history.prompt_of_last_reply(messages, reply, room)
         if self._parsed(prompt, reply, [], self.finish_reason == "stop") != messages[-1]:
             raise ChatTemplateError("The last reply was edited, so its sampled ids cannot go on.")
-        return Turn(messages.copy(), [], choice, prompt, reply.ids)
+        return PendingTurn(messages.copy(), [], choice, prompt, reply.ids)
 
     def _parsed(self, prompt: Prompt, reply: ReplyIds, stop_ids: list[int], stopped: bool) -> Json:
         parser = self.parser(prompt, stop_ids)

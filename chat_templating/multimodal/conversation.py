@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from chat_templating.conversation import Conversation
 from chat_templating.conversation.chat import source_of
-from chat_templating.conversation.rollout import Turn
+from chat_templating.conversation.rollout import PendingTurn
 from chat_templating.conversation.samples import Example
 from chat_templating.conversation.state import PromptChoice, Snapshot, snapshot_of
 from chat_templating.encoding import BoundChat
@@ -33,7 +33,7 @@ _CALL = CallOptions(is_batch=True, processor={"return_tensors": "pt"})
 
 
 @dataclass(frozen=True, slots=True)
-class _ExpandedTurn(Turn):
+class _ExpandedTurn(PendingTurn):
     expanded: list[int]
     inputs: "BatchFeature"
 
@@ -74,7 +74,7 @@ class MediaConversation(Conversation):
     def __copy__(self) -> "MediaConversation":
         return _restored(type(self), self.processor, self.model, self._source, self._snapshot())
 
-    def _start(self, text: object, choice: PromptChoice, options: Json) -> tuple["ModelRunner", Turn, Json]:
+    def _start(self, text: object, choice: PromptChoice, options: Json) -> tuple["ModelRunner", PendingTurn, Json]:
         runner, turn, options = super()._start(text, choice, options)
         assert isinstance(turn, _ExpandedTurn)
         # The keys in a cache depend on pixels, and some models keep the positions of their last images to themselves.
@@ -83,7 +83,7 @@ class MediaConversation(Conversation):
         others = {name: value for name, value in inputs.items() if name not in ("input_ids", "attention_mask")}
         return runner, turn, others | options
 
-    def _turn_within(self, asked: list[Json], choice: PromptChoice, room: int | None) -> Turn:
+    def _turn_within(self, asked: list[Json], choice: PromptChoice, room: int | None) -> PendingTurn:
         adapter, limit = adapter_for(self.processor), room
         with closing(opener_for(adapter, _CALL)) as opener:
             while True:
@@ -103,7 +103,7 @@ class MediaConversation(Conversation):
                 _, renderer, kept = shortened(adapter, chat, ids_of, room - len(turn.opening))
                 limit = min(len(chat.codec.row(renderer, kept, None).ids) + len(turn.opening), len(turn) - 1)
 
-    def _chat_of(self, turn: Turn) -> BoundChat:
+    def _chat_of(self, turn: PendingTurn) -> BoundChat:
         """The messages that are in the turn's prompt."""
         renderers, shown = self._rollout.renderer, turn.prompt.shown
         if shown is None:
@@ -114,7 +114,7 @@ class MediaConversation(Conversation):
         complete = with_media(adapter_for(self.processor), chat, None, load_audio_from_video=False)
         return complete._replace(renderer=renderers.lenient)
 
-    def _inputs(self, chat: BoundChat, opener: Opener, turn: Turn | None = None) -> "BatchFeature":
+    def _inputs(self, chat: BoundChat, opener: Opener, turn: PendingTurn | None = None) -> "BatchFeature":
         """With a `turn`, they keep its sampled ids, and end with its opening."""
         adapter = adapter_for(self.processor)
         rendered, encoded = render(adapter, chat, None), []
