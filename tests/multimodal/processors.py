@@ -27,16 +27,18 @@ def builders():
     spec = importlib.util.spec_from_file_location("shared_processors", SHARED / "tools" / "processors.py")
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
-    module.no_video = no_video
+    try:
+        module.no_video()
+    except ImportError:
+        module.no_video = _no_video_for_older_versions
     return module
 
 
-def no_video():
+def _no_video_for_older_versions():
     """Passes a processor's check of its type, and can do nothing. A real one needs torchvision."""
-    from transformers import ProcessorMixin, processing_utils
+    from transformers import ProcessorMixin
 
-    wanted = processing_utils.MODALITY_TO_BASE_CLASS_MAPPING["video_processor"]
-    video = object.__new__(ProcessorMixin.get_possibly_dynamic_module(wanted))
+    video = object.__new__(ProcessorMixin.get_possibly_dynamic_module("BaseVideoProcessor"))
     video.num_frames, video.fps, video.model_input_names = 8, 1, []
     return video
 
