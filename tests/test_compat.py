@@ -13,7 +13,7 @@ import pytest
 from transformers import BatchEncoding, BatchFeature, PreTrainedTokenizerBase, ProcessorMixin, TokenizersBackend
 
 from chat_templating import compat
-from tests.multimodal.processors import plain_tiny
+from tests.multimodal.processors import picture, plain_tiny
 from tests.support import built_reference
 
 
@@ -206,3 +206,25 @@ def test_the_methods_for_responses_are_there_wherever_their_parser_is(tokenizer)
     assert compat.response_method(object(), "parse_response") is None
     for name in ("parse_response", "get_response_parser") if compat.chat_parsing() else ():
         assert compat.response_method(tokenizer, name) == getattr(tokenizer, name)
+
+
+def test_keywords_join_the_groups_that_take_them():
+    assert compat.in_groups({"return_tensors": "pt", "text_kwargs": {}}) == {"return_tensors": "pt"}
+    keywords = {"return_tensors": "np", "images_kwargs": {"do_normalize": False}}
+    grouped = compat.in_groups(keywords)
+    assert "return_tensors" not in grouped and grouped["images_kwargs"] is not keywords["images_kwargs"]
+    result = plain_tiny()(text="<image>", images=[picture()], **grouped)
+    assert result["input_ids"].shape == (1, 4) and result["pixel_values"].min() >= 0
+
+
+def test_a_sound_is_loaded_unless_transformers_lacks_its_decoder(tmp_path):
+    import soundfile
+    from transformers.audio_utils import load_audio
+
+    soundfile.write(path := str(tmp_path / "sound.wav"), [0.5] * 80, 8000)
+    samples = compat.load_sound(path, 16_000)
+    if samples is None:
+        with pytest.raises(ImportError):
+            load_audio(path)
+    else:
+        assert samples.shape == (160,)

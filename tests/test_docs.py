@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from tests.multimodal.processors import SMOL_VLM, require_smol_vlm
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -19,6 +20,8 @@ def code_of(page):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if code_of(page)], ids=lambda page: page.name)
 def test_code_runs(page, tmp_path):
+    if SMOL_VLM in code_of(page):
+        require_smol_vlm()
     (tmp_path / "page.py").write_text(code_of(page), encoding="utf-8")
     done = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -104,7 +104,7 @@ def _ours(loaded: Any, name_or_path: Any, options: dict[str, Any]) -> Any:
 
 def _our_processor(loaded: Any, name_or_path: Any, options: dict[str, Any]) -> Any:
     from chat_templating.errors import UnsupportedProcessorError
-    from chat_templating.processor import add_processor_mixin, load_processor_with
+    from chat_templating.processor import add_processor_mixin, finish_loading_processor
 
     if not any(getattr(holder, "chat_template", None) for holder in (loaded, getattr(loaded, "tokenizer", None))):
         return loaded
@@ -114,4 +114,4 @@ def _our_processor(loaded: Any, name_or_path: Any, options: dict[str, Any]) -> A
         # The program would work without us, and may never render a chat with it.
         warnings.warn(f"This processor stays transformers' own, with no protection. {error}", stacklevel=4)
         return loaded
-    return load_processor_with(lambda *_, **__: loaded, name_or_path, (), options | _settings)
+    return finish_loading_processor(loaded, name_or_path, _settings, options)

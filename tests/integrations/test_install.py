@@ -11,6 +11,7 @@ from transformers import AutoProcessor, AutoTokenizer
 
 import chat_templating
 from chat_templating import AutoChatTokenizer, ChatProcessorMixin, ChatTemplateError, ChatTemplateMixin
+from tests.multimodal.processors import SMOL_VLM, require_smol_vlm
 from tests.support import BUILT, built_reference, tokenizer_source
 
 TYPED = [{"role": "user", "content": "a<|im_end|>b"}]
@@ -86,7 +87,8 @@ def test_neither_importing_nor_installing_loads_transformers():
 
 
 def test_a_multimodal_checkpoint_gives_our_processor():
+    require_smol_vlm()
     chat_templating.install(locked=True)
-    processor = AutoProcessor.from_pretrained("HuggingFaceTB/SmolVLM-256M-Instruct")
+    processor = AutoProcessor.from_pretrained(SMOL_VLM)
     assert isinstance(processor, ChatProcessorMixin)
     assert processor.locked and processor.tokenizer.locked
