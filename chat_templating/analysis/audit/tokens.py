@@ -81,7 +81,9 @@ def end_of_turn(model_format: ModelFormat, checkpoint: Checkpoint | None) -> Ite
     elif model_format.tokenizer is not None:
         place, stops_on = _configured_stops(model_format.tokenizer, checkpoint)
         for stop in filter(model_format.is_one_token, stops):
-            if (token_id := model_format.tokenizer.convert_tokens_to_ids(stop)) not in stops_on:
+            token_id = model_format.tokenizer.convert_tokens_to_ids(stop)
+            # After the others, a reply may go on.
+            if token_id in model_format.stop_token_ids and token_id not in stops_on:
                 what = "A turn" if stop == stops[0] else "A tool call"
                 where = (
                     f"{place} stops on {stops_on}" if place else f"EOS is {stops_on} and no config names other stops"
