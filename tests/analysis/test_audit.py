@@ -160,3 +160,10 @@ def test_a_gguf_file_is_audited_with_its_own_special_tokens(tmp_path):
 def test_a_template_that_cannot_run_is_unusable_input(source, complaint, tmp_path):
     with pytest.raises(ChatTemplateError, match=complaint):
         check(write(tmp_path / "template.jinja", source))
+
+
+def test_a_marker_that_a_reply_goes_on_after_is_not_advised_as_a_stop(tmp_path):
+    calls = "{% for call in m.tool_calls or [] %}<|turn|>call\n{{ call.function | tojson }}<|done|>\n{% endfor %}"
+    tok = tokenizer(tmp_path, looping(TURN + calls), eos_token="</s>")
+    assert tok.convert_tokens_to_ids("<|done|>") not in tok.stop_token_ids
+    assert not any("eos_token_id" in (finding.fix or "") for finding in check(tok).findings)
