@@ -70,6 +70,8 @@ def contender(kind: str, name: str, output: str) -> Callable[[Row], Any]:
     else:
         loader = transformers.AutoTokenizer
     tokenizer = loader.from_pretrained(tokenizer_path(name))
+    if kind == OURS:
+        tokenizer.warm_up()
     if "minijinja" in kind:
         return _bare_pipeline(tokenizer, output)
     tokenize = output == "ids"

@@ -41,8 +41,17 @@ def keep_verbatim(text: str, chat: FittedChat) -> str:
     return f"{_SECRET}{len(chat.verbatim):09d}"
 
 
+def _stand_ins_in(text: str) -> Iterator[re.Match[str]]:
+    """`str.find` skips through a long prompt many times faster than a pattern does."""
+    position = 0
+    while (start := text.find(_SECRET, position)) >= 0:
+        if found := _STAND_IN.match(text, start):
+            yield found
+        position = found.end() if found else start + 1
+
+
 def restoring_edits(text: str, verbatim: Sequence[str] | None) -> Iterator[Edit]:
-    for found in _STAND_IN.finditer(text):
+    for found in _stand_ins_in(text):
         (start, end), number = found.span(), int(found[1])
         if not number or verbatim is None:
             yield Edit(start, end, "")
