@@ -17,6 +17,8 @@ from chat_templating.template.spans import Range
 _MASK = "\ufffc"
 _LONGEST_HEADER = 16
 _MAX_HEADERS = 1024
+# Ordinary text, which may be empty: the token before it, its start, its end, and the token after it.
+Stretch = tuple[Token | None, int, int, Token | None]
 
 
 class Encoder(ABC):
@@ -165,8 +167,7 @@ class Encoder(ABC):
                 tokens.append(added)
         return tokens
 
-    def _stretches(self, text: str, protected: Sequence[int]) -> Iterator[tuple[Token | None, int, int, Token | None]]:
-        """For each stretch, which may be empty: the token before it, its start, its end, and the token after it."""
+    def _stretches(self, text: str, protected: Sequence[int]) -> Iterator[Stretch]:
         before, position = None, 0
         for token in self._find_added(text, protected):
             yield before, position, token.start, token

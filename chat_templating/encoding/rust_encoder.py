@@ -1,6 +1,6 @@
 """Encoding for tokenizers with a `tokenizers` backend: with fastokens once it is built, and else with that backend."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from tokenizers import Encoding, Tokenizer
@@ -8,7 +8,7 @@ from tokenizers import Encoding, Tokenizer
 from chat_templating.encoding.added_tokens import AddedTokens, Token
 from chat_templating.encoding.backends import Backends, Place, encoding_of, tokens_of
 from chat_templating.encoding.background import BackgroundBuild
-from chat_templating.encoding.encoder import Encoder, masked
+from chat_templating.encoding.encoder import Encoder, Stretch, masked
 from chat_templating.encoding.fast import FastEncoder, Segment, build_fast_encoder
 from chat_templating.encoding.pipeline import lookalike_screen, steps_of
 from chat_templating.template.spans import Range
@@ -151,6 +151,22 @@ class RustEncoder(Encoder):
             return super()._find_added(text, protected)
         found = self._backends.find_added(masked(text, protected))
         return [token for token in found if not self._is_smuggled(token, text, protected)]
+
+    def _stretches(self, text: str, protected: Sequence[int]) -> Iterator[Stretch]:
+        for before, start, end, token in super()._stretches(text, protected):
+            if start == end and token is not None and self._leaves_prefix_over(before, token, text):
+                # The typed space stands in for the prefix. As text after `token`, it gets no prefix of its own.
+                yield token, start, start + 1, token._replace(start=start + 1)
+            else:
+                yield before, start, end, token
+
+    def _leaves_prefix_over(self, before: Token | None, token: Token, text: str) -> bool:
+        """A normalizer that puts a space first makes its tokens start with one, and they may match a typed one."""
+        added = self.added.by_id[token.id]
+        if not added.normalized or self._place(True, before) is Place.AFTER_NORMALIZED_TOKEN:
+            return False
+        pattern, found = self._normalize(added.content), self._normalize(text[token.start : token.end])
+        return found.startswith(pattern, 1) and not (added.lstrip and found[0].isspace())
 
     def _place(self, continues: bool, after: Token | None = None) -> Place:
         if after is not None and after.id in self.added.uncertain and self.added.by_id[after.id].normalized:

@@ -6,7 +6,7 @@ from itertools import product
 from random import Random
 
 import pytest
-from tokenizers import AddedToken, Regex, Tokenizer, models, pre_tokenizers
+from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers
 
 from chat_templating.encoding.agreement import SCANNED_SPLITS
 from chat_templating.encoding.alignment import encode_with_ranges
@@ -38,10 +38,6 @@ def escaped(encoder, text):
     return encoder.escaper.escape(text, [at for at in starts if random.random() < 0.4])
 
 
-def normalizes_its_tokens(encoder):
-    return any(encoder.added.by_id[token_id].normalized for token_id in encoder.added.uncertain)
-
-
 def test_fastokens_gives_the_ids_of_tokenizers_wherever_it_is_used():
     compared = 0
     for backend, encoder, texts in generated():
@@ -70,13 +66,13 @@ def test_one_call_on_segments_equals_a_call_for_each_run():
 
 def test_splitting_at_added_tokens_ourselves_changes_nothing():
     for backend, encoder, texts in generated():
-        for text in () if normalizes_its_tokens(encoder) else texts:
+        for text in texts:
             assert [token.id for token in encoder._split_tokens(text, (), False)] == backend.encode(text).ids
 
 
 def test_splitting_only_the_marked_runs_equals_splitting_everything():
     for _, encoder, texts in generated():
-        for text in () if normalizes_its_tokens(encoder) else (escaped(encoder, text) for text in texts):
+        for text in (escaped(encoder, text) for text in texts):
             assert encoder.encode(text) == [token.id for token in encoder._marked_tokens(text, False)]
 
 
@@ -94,6 +90,19 @@ def test_every_cut_leaves_the_ids_as_they_are():
         for text in [*texts, *(escaped(encoder, text) for text in texts)]:
             every_character = [(at, at + 1) for at in range(len(text))]
             assert encode_with_ranges(encoder, text, every_character)[0] == encoder.encode(text)
+
+
+def test_a_normalized_token_that_takes_a_typed_space_leaves_the_prefix():
+    backend = Tokenizer(models.BPE({letter: at for at, letter in enumerate("▁<>aetux")}, []))
+    backend.normalizer = normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")])
+    backend.add_tokens([AddedToken("<t>", normalized=True), AddedToken("<u>", normalized=False, special=True)])
+    encoder = RustEncoder(backend)
+    typed = encoder.escaper.escape("<u>", [0])
+    for pieces in product([" ", "a", "<t>", "<u>"], repeat=4):
+        text = "".join(pieces)
+        unknown_to_it = backend.encode(text + "<x>").ids
+        expected = [*unknown_to_it[:-2], backend.token_to_id("u"), unknown_to_it[-1]]
+        assert encoder.encode(text + typed) == expected, text
 
 
 def revealing(*steps):
