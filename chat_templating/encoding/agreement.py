@@ -164,7 +164,7 @@ def _character_level_plan(normalizers: list[Step], steps: list[Step], added: Add
     match steps:
         case []:
             return Plan(normalizers)
-        case [{"type": "Split", "pattern": {"String": " "}, "invert": False}] if normalizers[-1:] == [_spaces_to("▁")]:
+        case [{"type": "Split", "pattern": {"String": " "}, "invert": False}] if normalizers[-1:] == [spaces_to("▁")]:
             # No space is left to split at.
             return Plan(normalizers)
         case [{"type": "Metaspace", "replacement": "▁", "split": False, "prepend_scheme": scheme}] if not normalizers:
@@ -179,11 +179,11 @@ def _metaspace_plan(scheme: str, added: AddedTokens) -> Plan | None:
         return None
     if scheme == "always":
         one_space_first = {"type": "Replace", "pattern": {"Regex": r"\A▁?"}, "content": "▁"}
-        return None if normalized else Plan([_spaces_to("▁"), one_space_first])
+        return None if normalized else Plan([spaces_to("▁"), one_space_first])
     if scheme == "never":
-        return Plan([_spaces_to("▁")])
-    return None if any(text[0] == " " for text in added.ids) else Plan([_spaces_to("▁")], first_space="▁")
+        return Plan([spaces_to("▁")])
+    return None if any(text[0] == " " for text in added.ids) else Plan([spaces_to("▁")], first_space="▁")
 
 
-def _spaces_to(content: str) -> Step:
+def spaces_to(content: str) -> Step:
     return {"type": "Replace", "pattern": {"String": " "}, "content": content}

@@ -8,6 +8,7 @@ from tokenizers import Tokenizer
 from chat_templating.encoding.added_tokens import AddedTokens
 from chat_templating.encoding.agreement import Plan, merges_alike, plan_for, serialized
 from chat_templating.encoding.cuts import Cuts
+from chat_templating.encoding.plain_spaces import with_plain_spaces
 
 if TYPE_CHECKING:
     import fastokens
@@ -27,7 +28,8 @@ class FastEncoder:
     def encode(self, text: str, continues: bool, with_added: bool = True) -> list[int] | None:
         """None for a text that is left to `tokenizers`."""
         plan = self._plan
-        if not self._agrees_on(text, with_added):
+        # No doubtful character is ASCII.
+        if (plan.longest_stretch or not text.isascii()) and not self._agrees_on(text, with_added):
             return None
         if plan.first_space and not continues and text[:1] not in ("", " ", plan.first_space):
             opening = self._added.pattern.match(text) if with_added else None
@@ -83,6 +85,7 @@ def build_fast_encoder(backend: Tokenizer, added: AddedTokens, cuts: Cuts) -> Fa
     model = backend.model.__getstate__()
     if not merges_alike(backend, plan, model):
         return None
+    plan, model = with_plain_spaces(plan, added, model)
     try:
         tokenizer = fastokens.Tokenizer.from_json_str(serialized(plan, added, model))
         tokenizer.encode_ordinary(_FIRST_TEXT)

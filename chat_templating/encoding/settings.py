@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from chat_templating.errors import ChatTemplateError
-from chat_templating.template.options import RenderOptions
+from chat_templating.template.options import DEFAULT_OPTIONS, RenderOptions
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 SETTINGS = ("allow_dropped", "sanitize_control_tokens", "rearrange", "locked")
 # transformers has an attribute of that name, whose default is False, so ours is kept under another.
 SANITIZES = "_sanitizes_control_tokens"
+_PROMPT_OPTIONS = RenderOptions(add_generation_prompt=True)
 
 
 def options_for(
@@ -39,12 +40,17 @@ def options_for(
         if locked and sanitizes and not sanitize_control_tokens:
             raise _locked("sanitize_control_tokens=False")
         sanitizes = sanitize_control_tokens
+    rearranges = getattr(tokenizer, "rearrange", True) if rearrange is None else _as_flag("rearrange", rearrange)
+    is_usual = sanitizes and rearranges and not (drops or locked or keep_history) and now is None
+    if is_usual and continue_final_message is False and type(add_generation_prompt) is bool:
+        # Making the options takes a tenth as long as rendering a short chat.
+        return _PROMPT_OPTIONS if add_generation_prompt else DEFAULT_OPTIONS
     return RenderOptions(
         add_generation_prompt=add_generation_prompt,
         continue_final_message=continue_final_message,
         allow_dropped=drops,
         sanitize_control_tokens=sanitizes,
-        rearrange=getattr(tokenizer, "rearrange", True) if rearrange is None else _as_flag("rearrange", rearrange),
+        rearrange=rearranges,
         locked=locked,
         keep_history=keep_history and _as_flag("keep_history", keep_history),
         now=now,

@@ -21,6 +21,7 @@ def warm_up(tokenizer: "PreTrainedTokenizerBase") -> None:
     encoder_for(tokenizer).warm_up()
     for source in named_templates(templates_of(tokenizer), "chat_template").values():
         codec = codec_for(tokenizer, source)
+        codec.template.specialize()
         stop_token_ids(tokenizer, codec)
         for tools in (None, samples.TOOLS):
             _rehearse(tokenizer, codec, tools)

@@ -15,6 +15,7 @@ from chat_templating.engine.analysis.tree import walk
 from chat_templating.engine.compiler.macros import TemplateCompiler
 from chat_templating.engine.compiler.writer import Writer
 from chat_templating.engine.jsontext import FrozenDict
+from chat_templating.engine.kinds import Kinds
 from chat_templating.engine.limits import MAX_NAMES, MAX_NESTING, MAX_NODES, MAX_SOURCE_LENGTH
 from chat_templating.engine.run import CHECK_INTERVAL, Run
 from chat_templating.engine.sandbox import SANDBOX
@@ -60,11 +61,12 @@ def _check_size(tree: nodes.Template) -> None:
 
 
 class Program:
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, declared: Kinds | None = None) -> None:
+        """`declared` is what every run's variables will be. That is not checked, which makes the program faster."""
         if len(source) > MAX_SOURCE_LENGTH:
             raise LimitError(f"The template has {len(source):,} characters; the limit is {MAX_SOURCE_LENGTH:,}.")
         self.source = source
-        writer = Writer()
+        writer = Writer(declared or {})
         try:
             tree = SANDBOX.parse(source)
             _check_size(tree)
@@ -85,6 +87,8 @@ class Program:
         self._template_lines = writer.template_lines
         self.variables = frozenset(writer.inputs)
         self._names = list(writer.inputs)
+        # Where `bind` puts each variable.
+        self.positions = {name: position for position, name in enumerate(self._names)}
         self._defaults = [SANDBOX.globals.get(name, Undefined(name=name)) for name in self._names]
         self.constants = Constants(tree)
 
@@ -95,10 +99,6 @@ class Program:
     def bind(self, variables: dict[str, Any]) -> list[Any]:
         """A value for each name that the template reads. Callers who change few variables keep this."""
         return list(map(variables.get, self._names, self._defaults))
-
-    def position_of(self, name: str) -> int | None:
-        """Where `bind` puts a variable, if the template reads it."""
-        return self._names.index(name) if name in self.variables else None
 
     def run_bound(self, values: list[Any], tracing: bool, now: datetime | None) -> Run:
         run = Run()

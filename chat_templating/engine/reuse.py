@@ -50,7 +50,8 @@ def reuse(run: Run, loop: object, items: list[Any], inputs: tuple[Any, ...]) -> 
     passage, given = kept[loop], [*items, *inputs]
     if passage is not None and passage.item_count == len(items) and all(map(is_, passage.given, given)):
         run.out.append(passage.text)
-        run.derivations.append((passage.text, passage.sources))
+        run.reused = (passage.text, passage.sources)
+        run.derivations.append(run.reused)
         run.rewrote |= passage.rewrote
         return [], None
     if all(type(item) is FrozenDict for item in items) and all(map(_is_unchanging, inputs)):

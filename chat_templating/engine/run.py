@@ -29,12 +29,22 @@ class Run:
 
     # Whether text was changed in the middle, so that the output may hold what no input did.
     rewrote = False
+    # The derivation of the latest text that `reuse.py` wrote again.
+    reused: tuple[str, Sequence[Any]] | None = None
     depth = 0
     # The latest sums of lists and their sizes, by `id`, which saves measuring a growing list again at each step.
     sums: dict[int, tuple[Any, int]] | None = None
     _allowance: limits.Allowance | None = None
     _generation_blocks = 0
     _started: float | None = None
+
+    @classmethod
+    def of_one(cls, derivation: tuple[str, Sequence[Any]]) -> "Run":
+        """As if nothing but this string had been written."""
+        run = cls()
+        run.text = derivation[0]
+        run.out, run.derivations = [run.text], [derivation]
+        return run
 
     @property
     def allowance(self) -> limits.Allowance:

@@ -1,7 +1,7 @@
 """The tools of every dialect, and Python's functions and classes, as JSON schemas."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -18,6 +18,9 @@ from chat_templating.messages.request import as_list
 
 # The byte for null in MessagePack. Where it is absent, so is the value.
 _NULL = 0xC0
+# MessagePack never uses this byte.
+_HOLDS_OBJECTS = b"\xc1"
+_UNFIT = (TypeError, ValueError, OverflowError, RecursionError)
 _encode_plain = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder().decode
 
@@ -49,20 +52,26 @@ _encode = msgspec.msgpack.Encoder(enc_hook=_contents_of).encode
 
 def serialize(value: Any) -> bytes | None:
     """All that tools hold now, or None if that cannot be told. Far quicker than walking them in Python."""
-    return _serialized(value, _encode)
-
-
-def _serialized(value: Any, encode: Callable[[Any], bytes]) -> bytes | None:
     try:
-        return encode(value)
-    except (TypeError, ValueError, OverflowError, RecursionError):
+        return _encode_plain(value)
+    except _UNFIT:
+        pass
+    try:
+        return _HOLDS_OBJECTS + _encode(value)
+    except _UNFIT:
         return None
 
 
-def read_tools(tools: Any, path: str = "tools") -> list[Tool]:
-    """Read tools in any dialect, functions with type hints and a docstring, pydantic classes and LangChain's tools."""
-    tools = as_list(tools, path)
-    serialized = _serialized(tools, _encode_plain)
+def read_tools(tools: Any, path: str = "tools", serialized: bytes | None = None) -> list[Tool]:
+    """Read tools in any dialect, functions with type hints and a docstring, pydantic classes and LangChain's tools.
+
+    `serialized` is `serialize(tools)`, for a caller who has that already.
+    """
+    if serialized is None:
+        tools = as_list(tools, path)
+        serialized = serialize(tools)
+    if serialized is not None and serialized.startswith(_HOLDS_OBJECTS):
+        serialized = None
     may_be_padded = serialized is None or _NULL in serialized
     read: list[Tool] = []
     for index, given in enumerate(tools if serialized is None else _decode(serialized)):

@@ -7,9 +7,12 @@ from typing import Any, TypeVar
 from chat_templating.engine import Program
 from chat_templating.errors import ChatTemplateError
 from chat_templating.template.checks.dropped import DropFinder
+from chat_templating.template.fitting.fitted_chat import USUAL_KINDS
 from chat_templating.template.profile import Profile, TurnFormat, TurnOrder
 
 MAX_REMEMBERED = 64
+# Compiling again takes up to 40 ms, which a command that renders one chat should not pay.
+_RUNS_BEFORE_SPECIALIZING = 4
 Learned = TypeVar("Learned")
 
 
@@ -28,9 +31,22 @@ class CompiledTemplate:
         self.variables = self.program.variables
         self.literals = frozenset(self.program.constants.literals)
         self._remembered: dict[Hashable, Any] = {}
+        # The same template without the checks of types that usual chats do not need.
+        self.usual_program: Program | None = None
+        self._usual_runs = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.source,)
+
+    def count_usual_run(self) -> Program:
+        """The program for a usual chat, while there is no `usual_program`."""
+        self._usual_runs += 1
+        return self.program if self._usual_runs < _RUNS_BEFORE_SPECIALIZING else self.specialize()
+
+    def specialize(self) -> Program:
+        if self.usual_program is None:
+            self.usual_program = Program(self.source, USUAL_KINDS)
+        return self.usual_program
 
     @cached_property
     def profile(self) -> Profile:

@@ -22,7 +22,8 @@ class LearnedText:
         self._rendering, self._train_on, chat = rendering, train_on, rendering.chat
         # The path of the only reply that is learned, which may have become several turns.
         self._only: str | None = None
-        self._skipped: set[int] = set()
+        # A model that learned a text that was split off would learn to stop before its call.
+        self._skipped = set(chat.split_turns or ())
         if train_on == "last":
             replies = [turn for turn in range(len(chat.messages)) if chat.role(turn) == "assistant"]
             self._only = chat.path(replies[-1]) if replies else None

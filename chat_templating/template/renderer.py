@@ -24,6 +24,9 @@ from chat_templating.template.spans import Range, Rendering
 from chat_templating.template.tracing import TracingRunner
 from chat_templating.template.turns import Turn, find_turns
 
+# Looking up a member of an enum takes longer than most calls do.
+_MARKER = Exposure.MARKER
+
 
 class Renderer:
     """It holds no state of any chat, so it serves a whole batch, and any number of threads.
@@ -35,7 +38,7 @@ class Renderer:
         self._settings, self._extras, self._guard = settings, extras, settings.guard
         self.options, self.prefill, self.text_type = settings.options, settings.prefill, settings.text_type
         self._fitter = settings.fitter_with_tools if extras.tools else settings.fitter
-        self._runner = Runner(settings.template.program, settings.variables | extras.variables, settings.options.now)
+        self._runner = Runner(settings, extras.variables)
         # That of the variables, tools and documents.
         self._exposure = max(settings.exposure, extras.exposure)
 
@@ -108,12 +111,12 @@ class Renderer:
         """The fitted chat with its typed tokens escaped, and how exposed the prompt still is."""
         chat = self._fitter.fit(conversation, self._extras.tools)
         exposure = self._guard.exposure(chat.texts)
-        if exposure is Exposure.MARKER:
-            exposure = self._guard.protect(chat, may_escape=self._exposure is not Exposure.MARKER)
+        if exposure is _MARKER:
+            exposure = self._guard.protect(chat, may_escape=self._exposure is not _MARKER)
         return chat, max(exposure, self._exposure) if self._exposure else exposure
 
     def _may_run_plainly(self, chat: FittedChat, exposure: Exposure) -> bool:
-        return exposure is not Exposure.MARKER and not chat.has_invented_role and not self._settings.adds_to_replies
+        return exposure is not _MARKER and not chat.has_invented_role and not self._settings.adds_to_replies
 
     def _has_stand_ins(self, chat: FittedChat) -> bool:
         return bool(chat.verbatim) or chat.has_hidden_text or self._extras.has_hidden_text
@@ -129,19 +132,16 @@ class Renderer:
         else:
             # Only a tracing run notes what `{% generation %}` blocks wrote. With no traced input, it costs little more.
             run = self._runner.run(chat, chat.messages, self._runner.variables if notes_blocks else None)
-        if proves_written(run, needed, self._extras.needed) or (
-            not self.prefill and self._only_skips_blanks(chat, run)
-        ):
+        extras = self._extras.needed.left_to_prove(run)
+        if proves_written(run, needed, extras) or (not self.prefill and self._only_skips_blanks(chat, run, extras)):
             # A template that takes text out of the middle can join two halves of a token.
             return None if exposure and run.rewrote else run
         return run if self.options.allow_dropped and not exposure and not self.prefill else None
 
-    def _only_skips_blanks(self, chat: FittedChat, run: Run) -> bool:
+    def _only_skips_blanks(self, chat: FittedChat, run: Run, extras: list[Any]) -> bool:
         """Whether all is written but empty messages, which the template would write if they had text."""
         blank = {id(text) for text in chat.needed if isinstance(text, str) and not text}
-        if not blank or not proves_written(
-            run, [item for item in chat.needed if id(item) not in blank], self._extras.needed
-        ):
+        if not blank or not proves_written(run, [item for item in chat.needed if id(item) not in blank], extras):
             return False
         turns = [turn for turn, message in enumerate(chat.messages) if id(message.get("content")) in blank]
         speaking = chat.messages.copy()

@@ -18,6 +18,7 @@ from chat_templating.template.renderer import Renderer
 from chat_templating.template.settings import Settings
 
 _MAX_KEPT = 1024
+_MAX_SEEN = 8192
 _MAX_BYTES = 1 << 20
 
 
@@ -43,6 +44,7 @@ class RendererCache:
         # Renderers, and the settings and tools that they are made of.
         self._kept: dict[tuple[Any, ...], Any] = {}
         self._bytes = 0
+        self._seen_tools: set[int] = set()
 
     @cached_property
     def _guard(self) -> ControlGuard:
@@ -81,10 +83,21 @@ class RendererCache:
         if documents is None and (renderer := self._kept.get(key)):
             return renderer
         settings = self._settings(options, variables or {}, of_variables)
-        renderer = Renderer(settings, self._extras(settings, tools, tools_path, of_tools, documents))
-        if documents is None and options.now is None and of_tools is not None and of_variables is not None:
+        keeps = documents is None and of_tools is not None and (tools is None or self._came_before(of_tools))
+        renderer = Renderer(settings, self._extras(settings, tools, tools_path, of_tools, documents, keeps))
+        if keeps and options.now is None and of_variables is not None:
             self._keep(key, renderer, 0)
         return renderer
+
+    def _came_before(self, of_tools: bytes) -> bool:
+        """Many tools are sent only once. Keeping them would cost more than reading them does."""
+        digest = hash(of_tools)
+        if digest in self._seen_tools:
+            return True
+        if len(self._seen_tools) >= _MAX_SEEN:
+            self._seen_tools.clear()
+        self._seen_tools.add(digest)
+        return False
 
     def _keep(self, key: tuple[Any, ...], value: Any, size: int) -> None:
         self._bytes += size
@@ -107,19 +120,19 @@ class RendererCache:
         return settings
 
     def _extras(
-        self, settings: Settings, tools: Any, path: str, of_tools: bytes | None, documents: Any
+        self, settings: Settings, tools: Any, path: str, of_tools: bytes | None, documents: Any, keeps: bool
     ) -> ToolsAndDocuments:
         """Renderers with equal tools share them, and so the text that the template made of them."""
         key = (of_tools, path, settings.profile, settings.guard, "tools")
-        if documents is None and (extras := self._kept.get(key)):
+        if keeps and (extras := self._kept.get(key)):
             return extras
         extras = ToolsAndDocuments()
         if tools is not None:
             extras.add_tools(settings, tools, path, of_tools)
         if documents is not None:
             extras.add_documents(settings, documents)
-        elif of_tools is not None:
-            self._keep(key, extras, len(of_tools))
+        if keeps:
+            self._keep(key, extras, len(of_tools or b""))
         return extras
 
     def _refuse_other_tokens(self, variables: dict[str, Any]) -> None:

@@ -1,32 +1,37 @@
 """Running a template on a fitted chat, and saying which message it fails on."""
 
 from bisect import bisect_left
-from datetime import datetime
 from time import monotonic
 from typing import Any
 
-from chat_templating.engine import Program, Run
+from chat_templating.engine import Run
 from chat_templating.errors import RenderError
 from chat_templating.template.fitting import FittedChat
 from chat_templating.template.profile.probes import TemplateMessage
+from chat_templating.template.settings import Settings
 
 _BLAME_SECONDS = 0.25
 _BLAME_DEPTH = 8
 
 
 class Runner:
-    def __init__(self, program: Program, variables: dict[str, Any], now: datetime | None) -> None:
-        self._program, self.variables, self._now = program, variables, now
-        self._values = program.bind(variables)
-        self._position = program.position_of("messages")
+    def __init__(self, settings: Settings, extras: dict[str, Any]) -> None:
+        """`extras` are the variables for tools and documents."""
+        self._template, self._program, self._now = settings.template, settings.template.program, settings.options.now
+        self.variables = settings.variables | extras
+        self._values = self._program.bind(self.variables)
+        self._position = self._program.positions.get("messages")
 
     def run(self, chat: FittedChat, messages: list[TemplateMessage], traced: dict[str, Any] | None = None) -> Run:
         """A plain run on `messages`, which stand for those of `chat`. With `traced` variables, a traced one."""
-        values = self._values.copy() if traced is None else self._program.bind(traced)
+        program = self._program
+        values = self._values.copy() if traced is None else program.bind(traced)
         if self._position is not None:
             values[self._position] = messages
+        if chat.has_usual_kinds and messages is chat.messages:
+            program = self._template.usual_program or self._template.count_usual_run()
         try:
-            return self._program.run_bound(values, traced is not None, self._now)
+            return program.run_bound(values, traced is not None, self._now)
         except RenderError as error:
             raise self._blame(error, chat) from None
 

@@ -125,7 +125,8 @@ class Rendering:
             if block:
                 generated[block] = (generated.get(block, (position,))[0], end)
             position = end
-        return cls(run.text, spans, list(generated.values()), chat, origins, chat.escaped)
+        blocks = [(start, end) for start, end in generated.values() if start < end]
+        return cls(run.text, spans, blocks, chat, origins, chat.escaped)
 
     @property
     def messages(self) -> list[TemplateMessage]:
@@ -141,7 +142,7 @@ class Rendering:
         """The replies whose reasoning, in a field or in their text, is not in the prompt."""
         sources = self.chat.sources
         return [
-            sources[turn] if sources else Message("assistant", origin.text, self.chat.path(turn), turn)
+            sources[turn] if sources else Message("assistant", origin.text, self.chat.path(turn), self.chat.index(turn))
             for turn, origin in self.unwritten_reasoning().items()
         ]
 

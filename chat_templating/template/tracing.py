@@ -47,7 +47,7 @@ class TracingRunner:
         rendering, run, copies = self._spans(chat, variables, with_extras)
         if self._settings.options.allow_dropped:
             return Trace(rendering, [])
-        if extras.needed and not with_extras and not proves_written(run, [], extras.needed):
+        if extras.needed.values and not with_extras and not proves_written(run, [], extras.needed.left_to_prove(run)):
             rendering, run, copies = self._spans(chat, variables, with_extras=True)
         losses = list(self._settings.template.drop_finder.find(rendering, variables))
         if silent := silent_turns(rendering):

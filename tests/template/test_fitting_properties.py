@@ -19,6 +19,7 @@ from tests.template.test_fitting import ALTERNATING, NINE_CHARACTERS, ONE_THING_
 WORD = re.compile(r"w\d+x")
 SMALL = [OBJECT_ARGUMENTS, ALTERNATING, ONE_THING_A_TURN, NINE_CHARACTERS, QUOTED_RESULTS]
 REAL = [pytest.param(name, marks=needs_corpus) for name in corpus_templates()]
+OPTIONS = [{"add_generation_prompt": True}, {}, {"continue_final_message": True}, {"rearrange": False}]
 MARKED = [pytest.param(name, marks=needs_corpus) for name in corpus_templates("templates_marked")]
 
 
@@ -87,18 +88,35 @@ def test_no_text_is_lost_and_only_results_move(name, drawn):
 
 @pytest.mark.parametrize("name", [*range(len(SMALL)), *REAL])
 @settings(max_examples=25)
-@given(blocks(), st.booleans())
-def test_the_fast_lane_equals_the_general_way(name, drawn, is_usual):
+@given(blocks(), st.booleans(), st.randoms(use_true_random=False), st.sampled_from(OPTIONS))
+def test_the_fast_lane_equals_the_general_way(name, drawn, is_usual, random, options):
     messages = [user("Hello"), *flat(block for block in drawn if not is_usual or len(block) > 1)]
-    renderer = template_of(name).renderer(add_generation_prompt=True, now=NOW, **TOKENS)
+    for message in messages:
+        if message["role"] == "tool":
+            message |= random.choice([{}, {}, {"name": "tide_table"}])
+            message.pop(random.choice([None, None, None, "tool_call_id"]), None)
+    renderer = template_of(name).renderer(now=NOW, **TOKENS, **options)
 
     def outcome(conversation):
         try:
-            return renderer.text(conversation), renderer.trace(conversation).messages
+            rendering = renderer.trace(conversation)
+            places = [(span.start, span.end, span.origin.message, span.origin.item_path) for span in rendering.spans]
+            learned = [renderer.text_and_learned(conversation, train_on) for train_on in ("assistant", "last", "all")]
+            return renderer.text(conversation), rendering.messages, rendering.rearranged, places, learned
         except ChatTemplateError as error:
-            return type(error), str(error).partition("It fails from")[0].strip()
+            return type(error), str(error)
 
     assert outcome(messages) == outcome(renderer.read(messages))
+
+
+@pytest.mark.parametrize("name", [*range(len(SMALL)), *REAL])
+@settings(max_examples=15)
+@given(blocks())
+def test_the_program_for_usual_chats_equals_the_general_one(name, drawn):
+    template_of(name).specialize()
+    if rendering := trace(name, flat(drawn)):
+        renderer = template_of(name).renderer(add_generation_prompt=True, now=NOW, **TOKENS)
+        assert renderer.text(flat(drawn)) == rendering.text
 
 
 @pytest.mark.parametrize("name", [*range(len(SMALL)), *REAL, *MARKED])

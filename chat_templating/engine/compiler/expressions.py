@@ -13,6 +13,7 @@ from jinja2 import TemplateAssertionError, Undefined, nodes
 from chat_templating.engine.analysis.namespaces import defined_namespace
 from chat_templating.engine.analysis.tree import chain, constant_key, constant_number, walk
 from chat_templating.engine.compiler.writer import Scope, Writer
+from chat_templating.engine.kinds import Kind, Kinds, ListOf, Record, either
 from chat_templating.engine.limits import MAX_NESTING
 from chat_templating.errors import LimitError
 
@@ -28,7 +29,7 @@ _DICT_ATTRIBUTES = frozenset(dir(dict))
 LOOP_ATTRIBUTES: dict[str, tuple[str, type | None]] = {
     "index0": ("{0}", int),
     "index": ("({0} + 1)", int),
-    "first": ("({0} == 0)", bool),
+    "first": ("(not {0})", bool),
     "last": ("({0} == len({1}) - 1)", bool),
     "length": ("len({1})", int),
     "revindex": ("(len({1}) - {0})", int),
@@ -40,8 +41,7 @@ LOOP_ATTRIBUTES: dict[str, tuple[str, type | None]] = {
 
 class Code(NamedTuple):
     source: str
-    # The value's type where it is known. `str` is never `Markup`.
-    kind: type | None = None
+    kind: Kind = None
 
 
 def means_a_key(name: str) -> bool:
@@ -58,7 +58,7 @@ class ExpressionCompiler:
         self.writer = writer
         # For each `loop` variable that needs no object: the names of its index and its list.
         self.inline_loops: dict[str, tuple[str, str]] = {}
-        # For each loop's item: the name that says whether it is a dict, and the names of the keys read ahead.
+        # For each loop's item: the name that says whether it is a dict, unless that is known, and the names of the keys read ahead.
         self.loop_items: dict[str, tuple[str, dict[str, str]]] = {}
         # For each namespace that needs no object: the local variable that holds each attribute.
         self.namespace_locals: dict[str, dict[str, str]] = {}
@@ -66,7 +66,11 @@ class ExpressionCompiler:
         self._depth = 0
         self._namespaces: set[str] = set()
         self._has_markup = False
+        # Whether the template gives the name `range` to something of its own.
+        self.hides_range = False
         for node in walk([tree]):
+            if isinstance(node, (nodes.Name, nodes.Macro)) and node.name == "range":
+                self.hides_range |= getattr(node, "ctx", "store") != "load"
             if isinstance(node, (nodes.Filter, nodes.EvalContextModifier)):
                 self._has_markup |= self._may_make_markup(node)
             elif name := defined_namespace(node):
@@ -110,6 +114,19 @@ class ExpressionCompiler:
         """A check that `+` and the methods of `str` mean what they usually do."""
         return f"type({source}) in PLAIN_TEXT" if self._has_markup else f"isinstance({source}, str)"
 
+    def on_text(self, subject: Code, first: str, quick: str, general: str, kind: type) -> Code:
+        """`quick` if `subject`, which `first` evaluates, is text. Then the result is a `kind`."""
+        if subject.kind is str and first.isidentifier():
+            return Code(quick, kind)
+        return Code(f"({quick} if {self.is_text(first)} else {general})", kind if subject.kind is str else None)
+
+    def implied_by(self, test: nodes.Node, scope: Scope) -> Kinds:
+        """What is known of variables where `test` is true."""
+        match test:
+            case nodes.Test(name="string", node=nodes.Name(name=name)) if not self._has_markup:
+                return {self.writer.variable(scope, name): str}
+        return {}
+
     def hold(self, source: str) -> tuple[str, str]:
         """Source that evaluates an expression, and a name for its value from then on."""
         if source.isidentifier():
@@ -137,7 +154,8 @@ class ExpressionCompiler:
         return Code(repr(node.value) if literal else self.writer.constant(node.value), type(node.value))
 
     def visit_Name(self, node: nodes.Name, scope: Scope) -> Code:
-        return Code(self.writer.variable(scope, node.name))
+        variable = self.writer.variable(scope, node.name)
+        return Code(variable, self.writer.kinds.get(variable))
 
     def visit_Tuple(self, node: nodes.Tuple, scope: Scope) -> Code:
         return self._container(node.items, self.tuple_of(node.items, scope), tuple)
@@ -178,12 +196,13 @@ class ExpressionCompiler:
         if any(operand.kind is int for operand in operands[:2]):
             whole = all(operand.kind is int for operand in operands)
             return Code(f"({' + '.join(operand.source for operand in operands)})", int if whole else None)
-        if len(operands) == 2 and operands[1].kind is not str:
+        kind = str if all(operand.kind is str for operand in operands) else None
+        if len(operands) == 2 and not isinstance(node.right, nodes.Const):
             # Templates gather text with `ns.text = ns.text + part`, and mostly there is one part.
             (first, left), (second, right) = (self.hold(operand.source) for operand in operands)
             is_first_part = f"(({first} is {self.writer.constant('')}) & (type({second}) in PLAIN_TEXT))"
-            return self.step(Code(f"({right} if {is_first_part} else add(run, ({left}, {right})))"))
-        return self.step(Code(f"add(run, ({', '.join(operand.source for operand in operands)}))"))
+            return self.step(Code(f"({right} if {is_first_part} else add(run, ({left}, {right})))", kind))
+        return self.step(Code(f"add(run, ({', '.join(operand.source for operand in operands)}))", kind))
 
     def visit_BinExpr(self, node: nodes.BinExpr, scope: Scope) -> Code:
         left, right = self.compile(node.left, scope), self.compile(node.right, scope)
@@ -229,27 +248,27 @@ class ExpressionCompiler:
         else:
             with self.skippable():
                 other = self.compile(node.expr2, scope)
-        kind = chosen.kind if chosen.kind is other.kind else None
-        return Code(f"({chosen.source} if {test} else {other.source})", kind)
+        return Code(f"({chosen.source} if {test} else {other.source})", either([chosen.kind, other.kind]))
 
     def _lookup(self, node: nodes.Getattr | nodes.Getitem, scope: Scope, lenient: bool) -> Code:
         if isinstance(node, nodes.Getattr) and (local := self.namespace_local(node)):
             return Code(local)
-        owner = self.source(node.node, scope)
-        if isinstance(node, nodes.Getattr) and owner in self.inline_loops:
+        owner = self.compile(node.node, scope)
+        if isinstance(node, nodes.Getattr) and owner.source in self.inline_loops:
             pattern, kind = LOOP_ATTRIBUTES[node.attr]
-            return Code(pattern.format(*self.inline_loops[owner]), kind)
+            return Code(pattern.format(*self.inline_loops[owner.source]), kind)
         if (name := constant_key(node)) is not None:
             return self._named_lookup(node, owner, name, lenient)
         assert isinstance(node, nodes.Getitem)
         key = node.arg
         if isinstance(key, nodes.Slice):
+            sliced = owner.kind if isinstance(owner.kind, ListOf) else None
             if constant_number(key.stop) == -1 and key.step is None:
                 start = 0 if key.start is None else constant_number(key.start)
                 if start in (0, 1):
-                    return self.step(Code(f"without_brackets(run, {owner}, {start})"))
+                    return self.step(Code(f"without_brackets(run, {owner.source}, {start})", sliced))
             bounds = ["" if bound is None else self.source(bound, scope) for bound in (key.start, key.stop, key.step)]
-            return self.step(Code(f"{owner}[{':'.join(bounds)}]"))
+            return self.step(Code(f"{owner.source}[{':'.join(bounds)}]", sliced))
         return self._indexed(owner, key, scope)
 
     def namespace_local(self, node: nodes.Getattr) -> str | None:
@@ -258,28 +277,35 @@ class ExpressionCompiler:
             return self.namespace_locals[node.node.name][node.attr]
         return None
 
-    def _indexed(self, owner: str, key: nodes.Expr, scope: Scope) -> Code:
-        (first, items), index = self.hold(owner), self.compile(key, scope)
+    def _indexed(self, owner: Code, key: nodes.Expr, scope: Scope) -> Code:
+        (first, items), index = self.hold(owner.source), self.compile(key, scope)
         second, at = self.hold(index.source)
+        item_kind = owner.kind.item if isinstance(owner.kind, ListOf) and index.kind is int else None
         if constant_number(key) in (0, -1):
-            within = f"type({first}) is list and {items}"
+            within = first if item_kind else f"type({first}) is list and {items}"
+        elif item_kind and first == items:
+            within = f"0 <= {second} < len({items})"
         else:
             # `&` evaluates both sides, as it must where the second gives the index its name.
             both = "and" if second == at else "&"
             within = f"(type({first}) is list) {both} (type({second}) is int) and 0 <= {at} < len({items})"
-        code = Code(f"({items}[{at}] if {within} else get_item({items}, {at}))")
+        code = Code(f"({items}[{at}] if {within} else get_item({items}, {at}))", item_kind)
         return code if index.kind is int else self.step(code)
 
-    def _named_lookup(self, node: nodes.Getattr | nodes.Getitem, owner: str, name: str, lenient: bool) -> Code:
+    def _named_lookup(self, node: nodes.Getattr | nodes.Getitem, owner: Code, name: str, lenient: bool) -> Code:
         key = self.writer.constant(name)
         general = "get_attribute" if isinstance(node, nodes.Getattr) else "get_item"
         if not means_a_key(name):
-            return Code(f"{general}({owner}, {key})")
-        is_dict, read_ahead = self.loop_items.get(owner, ("", {}))
-        if name in read_ahead:
-            return Code(f"({read_ahead[name]} if {is_dict} else {general}({owner}, {key}))")
-        first, held = self.hold(owner)
+            return Code(f"{general}({owner.source}, {key})")
+        is_dict, read_ahead = self.loop_items.get(owner.source, ("", {}))
+        if isinstance(owner.kind, Record) and name in owner.kind.required:
+            return Code(read_ahead.get(name, f"{owner.source}[{key}]"), owner.kind.required[name])
+        if name in read_ahead and is_dict:
+            return Code(f"({read_ahead[name]} if {is_dict} else {general}({owner.source}, {key}))")
         absent = "" if lenient else ", " + self.writer.constant(Undefined(obj={}, name=name))
+        if isinstance(owner.kind, Record):
+            return Code(f"{owner.source}.get({key}{absent})", None if lenient else owner.kind.optional.get(name))
+        first, held = self.hold(owner.source)
         if isinstance(node.node, nodes.Name) and node.node.name in self._namespaces:
             quick = f"{held}._attributes.get({key}{absent}) if type({first}) is Namespace"
         else:

@@ -10,6 +10,7 @@ from chat_templating.engine.calls import RECASES
 from chat_templating.engine.compiler.expressions import Code, ExpressionCompiler
 from chat_templating.engine.compiler.writer import Scope, Writer
 from chat_templating.engine.jsontext import JsonWriter, json_writer
+from chat_templating.engine.kinds import Record
 from chat_templating.engine.sandbox import SANDBOX
 
 _SHORT = 64
@@ -23,6 +24,8 @@ _TESTS = {
     "mapping": "isinstance({}, dict)",
     "boolean": "(type({}) is bool)",
 }
+_RESULTS_OF_METHODS = {"startswith": bool, "endswith": bool, "split": list}
+_TRUE_OF_TEXT = frozenset({"defined", "string"})
 _SAME_FOR_NONE_AND_UNDEFINED = frozenset({"true", "false", "string", "mapping", "boolean"})
 
 
@@ -92,8 +95,10 @@ class InvocationCompiler(ExpressionCompiler):
     def visit_Test(self, node: nodes.Test, scope: Scope) -> Code:
         self._require(node, "test", SANDBOX.tests, scope)
         if is_positional(node) and not node.args and node.name in _TESTS:
-            subject = self.source(node.node, scope, lenient=node.name in _SAME_FOR_NONE_AND_UNDEFINED)
-            return Code(_TESTS[node.name].format(subject), bool)
+            tested = self.compile(node.node, scope, lenient=node.name in _SAME_FOR_NONE_AND_UNDEFINED)
+            if tested.kind is str and tested.source.isidentifier():
+                return Code(repr(node.name in _TRUE_OF_TEXT), bool)
+            return Code(_TESTS[node.name].format(tested.source), bool)
         subject = self.source(node.node, scope)
         if is_positional(node) and not node.args and node.name in ("iterable", "sequence"):
             (first, held), test = self.hold(subject), self.writer.constant(SANDBOX.tests[node.name])
@@ -105,18 +110,20 @@ class InvocationCompiler(ExpressionCompiler):
         """`captured` is what the innermost filter applies to, in a filter block."""
         self._require(node, "filter", SANDBOX.filters, scope)
         if node.node is None:
-            subject = captured
+            subject = Code(captured)
         elif captured and isinstance(node.node, nodes.Filter):
             with self.nested():
-                subject = self.visit_Filter(node.node, scope, captured).source
+                subject = self.visit_Filter(node.node, scope, captured)
         else:
-            subject = self.source(node.node, scope)
+            subject = self.compile(node.node, scope)
         name = self.writer.constant(node.name)
         if code := self._common_filter(node, subject, name, scope):
             return code
-        return self.step(Code(f"apply_filter(run, {name}, {self.arguments(node, scope, subject)}, {scope.autoescape})"))
+        arguments = self.arguments(node, scope, subject.source)
+        return self.step(Code(f"apply_filter(run, {name}, {arguments}, {scope.autoescape})"))
 
-    def _common_filter(self, node: nodes.Filter, subject: str, name: str, scope: Scope) -> Code | None:
+    def _common_filter(self, node: nodes.Filter, given: Code, name: str, scope: Scope) -> Code | None:
+        subject = given.source
         if node.name == "tojson" and (write := _constant_json_writer(node)):
             return self.step(Code(f"tojson(run, {subject}, {self.writer.constant(write)})", str))
         if not is_positional(node):
@@ -135,19 +142,20 @@ class InvocationCompiler(ExpressionCompiler):
         if node.name in ("length", "count"):
             return Code(f"len({subject})", int)
         first, held = self.hold(subject)
+        general = f"apply_filter(run, {name}, ({held},), {{}})"
+        if node.name == "trim":
+            return self.step(self.on_text(given, first, self._stripped(held, "strip()", only_space=True), general, str))
         if node.name == "items":
             quick, check = f"iter({held}.items())", f"isinstance({first}, dict)"
         elif node.name == "dictsort":
             quick, check = f"dictsort({held})", f"isinstance({first}, dict)"
         elif node.name in ("upper", "lower", "capitalize"):
             quick, check = f"recased(run, {held}, {held}.{node.name}())", f"type({first}) is str"
-        elif node.name == "trim":
-            quick, check = self._stripped(held, "strip()", only_space=True), self.is_text(first)
         elif node.name == "string":
             return self.step(Code(f"({held} if isinstance({first}, str) else text(run, {held}))"))
         else:
             return None
-        return self.step(Code(f"({quick} if {check} else apply_filter(run, {name}, ({held},), {{}}))"))
+        return self.step(Code(f"({quick} if {check} else {general})"))
 
     def _stripped(self, name: str, call: str, only_space: bool) -> str:
         """Text is still whole without its white space, but not without other characters."""
@@ -168,7 +176,9 @@ class InvocationCompiler(ExpressionCompiler):
             return self.step(Code(f"run.capture((len(out), {direct})[0])", str))
         function = self.source(node.node, scope)
         if is_name(node.node, "range") and is_positional(node) and not scope.autoescape:
-            return self.step(Code(f"call_range(run, {function}, {self.tuple_of(node.args, scope)})"))
+            # A caller's variable of that name is plain data, so the call fails if it makes no range.
+            kind = None if self.hides_range else range
+            return self.step(Code(f"call_range(run, {function}, {self.tuple_of(node.args, scope)})", kind))
         arguments = self.arguments(node, scope)
         general = f"call(run, {function}, {arguments}, {scope.autoescape})"
         if is_namespace_call(node):
@@ -188,8 +198,11 @@ class InvocationCompiler(ExpressionCompiler):
         of_dict = is_get or (name in ("items", "keys", "values") and not count)
         if not (of_dict or (of_text and all(map(_is_short_text, node.args)))):
             return None
-        first, held = self.hold(self.source(node.node.node, scope))
+        subject = self.compile(node.node.node, scope)
+        first, held = self.hold(subject.source)
         arguments = self.tuple_of(node.args, scope)
+        if is_get and isinstance(subject.kind, Record):
+            return Code(f"{subject.source}.get{arguments}")
         # `name` is one of the names listed above, so it may stand in source.
         quick = f"{held}.{name}{arguments}"
         if strips:
@@ -200,8 +213,9 @@ class InvocationCompiler(ExpressionCompiler):
         elif name == "split":
             pieces = self.writer.temporary()
             quick = f"({pieces} if len({pieces} := {quick}) < 2 else keep_identity(run, {held}, {pieces}))"
-        check = f"isinstance({first}, dict)" if of_dict else self.is_text(first)
-        if recases:
-            quick, check = f"recased(run, {held}, {quick})", f"type({first}) is str"
         general = f"call(run, get_attribute({held}, {self.writer.constant(name)}), {arguments})"
-        return Code(f"({quick} if {check} else {general})")
+        if recases:
+            return Code(f"(recased(run, {held}, {quick}) if type({first}) is str else {general})")
+        if of_dict:
+            return Code(f"({quick} if isinstance({first}, dict) else {general})")
+        return self.on_text(subject, first, quick, general, _RESULTS_OF_METHODS.get(name, str))

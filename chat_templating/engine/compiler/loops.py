@@ -10,6 +10,7 @@ from chat_templating.engine.analysis.tree import walk
 from chat_templating.engine.compiler.expressions import LOOP_ATTRIBUTES, means_a_key
 from chat_templating.engine.compiler.statements import StatementCompiler
 from chat_templating.engine.compiler.writer import Scope
+from chat_templating.engine.kinds import Kind, ListOf, Record
 from chat_templating.engine.limits import MAX_LOOP_NESTING
 from chat_templating.errors import LimitError
 
@@ -23,14 +24,17 @@ class LoopCompiler(StatementCompiler):
         for name in walk([node]):
             if isinstance(name, nodes.Name) and name.ctx == "store" and name.name == "loop":
                 raise TemplateAssertionError("Can't assign to special loop variable in for-loop target", name.lineno)
-        items = self._assigned(self.expressions.source(node.iter, scope))
+        given = self.expressions.compile(node.iter, scope)
+        items = self._assigned(given.source)
         names = self.purity.names_read(node, self.expressions.namespace_locals)
-        if names is not None and isinstance(node.iter, nodes.Name) and not scope.autoescape:
-            self._reusable_loop(node, scope, items, names)
-        elif node.recursive:
+        if node.recursive:
             self._recursive_loop(node, scope, items)
+        elif isinstance(given.kind, ListOf):
+            self._loop(node, scope, items, item_kind=given.kind.item)
+        elif names is not None and isinstance(node.iter, nodes.Name) and not scope.autoescape:
+            self._reusable_loop(node, scope, items, names)
         else:
-            self._loop(node, scope, items)
+            self._loop(node, scope, items, item_kind=int if given.kind is range else None)
 
     def _reusable_loop(self, node: nodes.For, scope: Scope, given: str, names: set[str]) -> None:
         items, recording = self.writer.temporary(), self.writer.temporary()
@@ -47,12 +51,12 @@ class LoopCompiler(StatementCompiler):
 
     def _recursive_loop(self, node: nodes.For, scope: Scope, items: str) -> None:
         body, recurse = self.writer.temporary(), self.writer.temporary()
-        with self.writer.block(f"def {body}(items, depth)"):
+        with self.writer.function(f"{body}(items, depth)"):
             self._loop(node, replace(scope, loops=0, capture=None), "items", f", {recurse}, depth")
         self.writer.line(f"{recurse} = lambda items, _, depth: call(run, Macro({body}, LOOP_BODY), (items, depth))")
         self.writer.line(f"{body}({items}, 0)")
 
-    def _loop(self, node: nodes.For, scope: Scope, items: str, recursion: str = "") -> None:
+    def _loop(self, node: nodes.For, scope: Scope, items: str, recursion: str = "", item_kind: Kind = None) -> None:
         inner = replace(scope.inner(node, for_branch="body"), loops=scope.loops + 1, capture=None)
         uses = {use for child in node.body for use in loop_uses(child)}
         target = self._target(node.target, inner)
@@ -74,6 +78,8 @@ class LoopCompiler(StatementCompiler):
         unfinished = self._assigned("(True)") if node.else_ else ""
         with self.writer.block(header), self.expressions.skippable():
             self._start_timed(inner)
+            if isinstance(node.target, nodes.Name):
+                self.writer.kinds[target] = item_kind
             self._read_ahead(node, target)
             self._loop_body(node, inner, items)
             self.expressions.loop_items.pop(target, None)
@@ -104,6 +110,13 @@ class LoopCompiler(StatementCompiler):
     def _read_ahead(self, node: nodes.For, item: str) -> None:
         """Look up once the keys of the loop's item that the body reads often."""
         counts = Counter({key: count for key, count in keys_read(node).items() if means_a_key(key)})
+        if isinstance(kind := self.writer.kinds.get(item), Record):
+            keys = [key for key in kind.required if counts[key] > 1]
+            self.expressions.loop_items[item] = (
+                "",
+                {key: self._assigned(f"{item}[{self.writer.constant(key)}]") for key in keys},
+            )
+            return
         if counts.total() < _OFTEN:
             return
         is_dict, read_ahead = self._assigned(f"isinstance({item}, dict)"), {}
@@ -119,7 +132,7 @@ class LoopCompiler(StatementCompiler):
         inner, name = scope.inner(node, for_branch="test"), self.writer.temporary()
         target = self._target(node.target, inner)
         with (
-            self.writer.block(f"def {name}(items)"),
+            self.writer.function(f"{name}(items)"),
             self.writer.block(f"for {target} in items"),
             self.expressions.skippable(),
         ):

@@ -17,6 +17,7 @@ class TemplateCompiler(LoopCompiler):
 
     def visit_Macro(self, node: nodes.Macro, scope: Scope) -> None:
         variable = self.writer.variable(scope, node.name)
+        self.writer.kinds[variable] = None
         if node.name in self.expressions.direct_macros:
             self._direct_macro(node, variable, scope)
             self.purity.note_defined(node)
@@ -30,7 +31,7 @@ class TemplateCompiler(LoopCompiler):
         signature = ", ".join(f"{parameter}={value}" for parameter, value in zip(parameters, absent, strict=True))
         macros = self.expressions.direct_macros
         may_recurse = any(isinstance(use, nodes.Name) and use.name in macros for use in walk([node]))
-        with self.writer.block(f"def {variable}({signature})"), self.expressions.skippable():
+        with self.writer.function(f"{variable}({signature})"), self.expressions.skippable():
             if may_recurse:
                 self.writer.line("run.descend()")
             self._macro_body(node, inner, parameters, absent)
@@ -52,7 +53,7 @@ class TemplateCompiler(LoopCompiler):
         parameters = [self.writer.variable(inner, parameter) for parameter in names + implicit]
         absent = absent_arguments(node)
         function = self.writer.temporary()
-        with self.writer.block(f"def {function}({', '.join(parameters)})"), self.expressions.skippable():
+        with self.writer.function(f"{function}({', '.join(parameters)})"), self.expressions.skippable():
             self._macro_body(node, inner, parameters, [self.writer.constant(value) for value in absent])
         signature = Signature(
             name,

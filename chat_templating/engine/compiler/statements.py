@@ -11,6 +11,7 @@ from chat_templating.engine.analysis.purity import Purity
 from chat_templating.engine.analysis.tree import chain
 from chat_templating.engine.compiler.invocations import InvocationCompiler
 from chat_templating.engine.compiler.writer import Scope, Writer
+from chat_templating.engine.kinds import Kinds, after_branches
 
 _CHECK_TIME = "if monotonic() > run.deadline: run.check_time()"
 
@@ -91,17 +92,24 @@ class StatementCompiler:
 
     def visit_If(self, node: nodes.If, scope: Scope) -> None:
         scope = replace(scope, conditional=True)
-        most_steps = 0
+        most_steps, before, always_runs = 0, self.writer.kinds, False
+        # What is known at the end of each branch that can run.
+        outcomes: list[Kinds] = []
         for branch in (node, *node.elif_):
             self.writer.template_line = branch.lineno
             test = self.expressions.source(branch.test, scope, lenient=True)
             steps = self.expressions.steps
+            self.writer.kinds = before | self.expressions.implied_by(branch.test, scope)
             with self.writer.block(f"{'if' if branch is node else 'elif'} {test}"):
                 self.compile(branch.body, scope)
             most_steps, self.expressions.steps = max(most_steps, self.expressions.steps), steps
+            if not always_runs:
+                outcomes.append(self.writer.kinds)
+            self.writer.kinds, always_runs = before, always_runs or test == "True"
         if node.else_:
             with self.writer.block("else"):
                 self.compile(node.else_, scope)
+        self.writer.kinds = after_branches(outcomes if always_runs else [*outcomes, self.writer.kinds])
         self.expressions.steps = max(most_steps, self.expressions.steps)
 
     def _target(self, node: nodes.Node, scope: Scope) -> str:
@@ -112,6 +120,7 @@ class StatementCompiler:
             return self.expressions.namespace_locals[node.name][node.attr]
         variable = self.writer.variable(scope, node.name)
         if isinstance(node, nodes.Name):
+            self.writer.kinds[variable] = None
             return variable
         key = self.writer.constant(node.attr)
         if node.attr.startswith("_"):
@@ -123,7 +132,11 @@ class StatementCompiler:
         if name in self.local_namespaces and isinstance(node.node, nodes.Call):
             self._define_local_namespace(name, node.node, scope)
         else:
-            self.writer.line(f"{self._target(node.target, scope)} = {self.expressions.source(node.node, scope)}")
+            value = self.expressions.compile(node.node, scope)
+            target = self._target(node.target, scope)
+            self.writer.line(f"{target} = {value.source}")
+            if isinstance(node.target, nodes.Name):
+                self.writer.kinds[target] = value.kind
 
     def _define_local_namespace(self, name: str, call: nodes.Call, scope: Scope) -> None:
         """The locals stand for its attributes up to the end of the statements that this one is among."""

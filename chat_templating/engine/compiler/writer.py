@@ -13,8 +13,10 @@ from typing import Any
 from jinja2 import Undefined, nodes
 from jinja2.idtracking import VAR_LOAD_ALIAS, VAR_LOAD_RESOLVE, VAR_LOAD_UNDEFINED, Symbols
 
+from chat_templating.engine.kinds import Kinds
+
 # Joining stops here, so that compiling stays linear.
-_LONG_TEXT = 1000
+_LONG_TEXT, _MANY_PIECES = 1000, 16
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,11 @@ class Scope:
 
 
 class Writer:
-    def __init__(self) -> None:
+    def __init__(self, declared: Kinds) -> None:
+        """`declared` is what the caller promises of its variables."""
+        self._declared = declared
+        # What is known of each local at the line that is being written.
+        self.kinds: Kinds = {}
         self.lines: list[str] = []
         self.template_lines: list[int] = []
         self.constants: dict[str, Any] = {}
@@ -44,9 +50,9 @@ class Writer:
         self.inputs: dict[str, str] = {}
         self.template_line = 1
         self._indent = 0
-        # The constant that the latest output wrote, if that was all, and the line count and indentation after it.
-        self._last_text = ""
-        self._after_last_text: tuple[int, int] | None = None
+        # What the latest output wrote, and the line count and indentation after it.
+        self._last_pieces: list[str] = []
+        self._after_last_output: tuple[int, int] | None = None
         self._numbers = count()
         self._strings: dict[str, str] = {}
         self._variables: dict[str, str] = {}
@@ -60,11 +66,21 @@ class Writer:
         self.lines[index] += source
 
     def output(self, pieces: list[str]) -> None:
-        """Write expressions to the output. Constant text joins that before it, also across statements."""
-        if self._after_last_text == (len(self.lines), self._indent) and self._is_text(pieces[0]):
-            pieces = [self._last_text, *pieces]
-            self.lines.pop()
-            self.template_lines.pop()
+        """Write expressions to the output, in one line with those before them if only one of the two can fail."""
+        if self._after_last_output == (len(self.lines), self._indent) and len(self._last_pieces) < _MANY_PIECES:
+            if all(map(str.isidentifier, pieces)):
+                self._write(self._last_pieces + pieces, self._take_back_line())
+                return
+            if all(map(self._is_text, self._last_pieces)):
+                self._take_back_line()
+                pieces = self._last_pieces + pieces
+        self._write(pieces, self.template_line)
+
+    def _take_back_line(self) -> int:
+        self.lines.pop()
+        return self.template_lines.pop()
+
+    def _write(self, pieces: list[str], template_line: int) -> None:
         merged: list[str] = []
         for piece in pieces:
             if merged and self._is_text(merged[-1]) and self._is_text(piece):
@@ -72,9 +88,8 @@ class Writer:
                 merged.pop()
             merged.append(piece)
         self.line(f"out.append({merged[0]})" if len(merged) == 1 else f"out.extend(({', '.join(merged)}))")
-        is_constant = len(merged) == 1 and self._is_text(merged[0])
-        self._last_text = merged[0]
-        self._after_last_text = (len(self.lines), self._indent) if is_constant else None
+        self.template_lines[-1] = template_line
+        self._last_pieces, self._after_last_output = merged, (len(self.lines), self._indent)
 
     def _is_text(self, source: str) -> bool:
         return type(self.constants.get(source)) is str and len(self.constants[source]) < _LONG_TEXT
@@ -88,6 +103,14 @@ class Writer:
         if len(self.lines) == written:
             self.line("pass")
         self._indent -= 1
+
+    @contextmanager
+    def function(self, header: str) -> Iterator[None]:
+        """It reads the locals around it when it is called, by which time they may hold anything."""
+        outer, self.kinds = self.kinds, {}
+        with self.block(f"def {header}"):
+            yield
+        self.kinds = outer
 
     def temporary(self) -> str:
         return f"t{next(self._numbers)}"
@@ -113,13 +136,16 @@ class Writer:
         """Give each name that the scope binds its starting value."""
         for name, reference in scope.symbols.refs.items():
             action, source = scope.symbols.loads[reference]
+            local, kind = self._local(reference), None
             if action == VAR_LOAD_RESOLVE:
-                given = self.inputs.setdefault(name, f"a{len(self.inputs)}")
-                self.line(f"{self._local(reference)} = {given}")
+                given, kind = self.inputs.setdefault(name, f"a{len(self.inputs)}"), self._declared.get(name)
+                self.line(f"{local} = {given}")
             elif action == VAR_LOAD_ALIAS:
-                self.line(f"{self._local(reference)} = {self._local(source)}")
+                kind = self.kinds.get(self._local(source))
+                self.line(f"{local} = {self._local(source)}")
             elif action == VAR_LOAD_UNDEFINED:
-                self.line(f"{self._local(reference)} = {self.constant(Undefined(name=name))}")
+                self.line(f"{local} = {self.constant(Undefined(name=name))}")
+            self.kinds[local] = kind
 
     def source(self) -> str:
         """The second line takes the caller's values apart, and can be written only now."""

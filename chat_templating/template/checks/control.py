@@ -35,6 +35,9 @@ class Exposure(IntEnum):
     MARKER = 2
 
 
+_NO_EXPOSURE = Exposure.NONE
+
+
 def _cut_off_starts(markers: Iterable[str]) -> str:
     """A pattern for the start of a marker at the end of a text."""
     starts = {marker[:length] for marker in markers for length in range(1, min(len(marker), _SCREENED_LENGTH + 1))}
@@ -91,7 +94,7 @@ class ControlGuard:
 
     def exposure(self, texts: Sequence[str]) -> Exposure:
         """Quick, and erring towards more."""
-        exposure = Exposure.NONE
+        exposure = _NO_EXPOSURE
         for initial, search in self._screens:
             for text in texts:
                 if initial in text:

@@ -5,8 +5,7 @@ it must never claim more than those would show.
 """
 
 from collections import Counter
-from collections.abc import Iterable
-from operator import is_
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from chat_templating.engine import FrozenDict, Run
@@ -22,9 +21,32 @@ def proves_written(run: Run, needed: list[Any], extras: list[Any]) -> bool:
     else:
         made_of = {id(sources[0]): made for made, sources in run.derivations if sources and len(made) > 1}.get
         is_evident = _in_order(map(made_of, map(id, needed), needed), run.out) and (
-            not extras or _as_one_piece(extras, run) or _in_order(map(made_of, map(id, extras), extras), run.out)
+            not extras or _in_order(map(made_of, map(id, extras), extras), run.out)
         )
     return is_evident or _in_any_order(needed + extras, run)
+
+
+class NeededExtras:
+    """What must reach the prompt of tools and documents. A text that is written again needs no second proof."""
+
+    # The sources of the latest reused text that was looked at, and whether they hold all that is needed.
+    _verdict: tuple[Sequence[Any], bool] = ((), False)
+
+    def __init__(self) -> None:
+        self.values: list[Any] = []
+
+    def left_to_prove(self, run: Run) -> list[Any]:
+        if run.reused is None:
+            return self.values
+        (text, sources), (judged, hold_all) = run.reused, self._verdict
+        if judged is not sources:
+            hold_all = proves_written(Run.of_one(run.reused), [], self.values)
+            self._verdict = (sources, hold_all)
+        if not (hold_all and _in_order((text,), run.out)):
+            return self.values
+        # The messages' proof would look at each of its many sources.
+        run.derivations = [derivation for derivation in run.derivations if derivation is not run.reused]
+        return []
 
 
 def _in_order(values: Iterable[Any], out: list[str]) -> bool:
@@ -36,14 +58,6 @@ def _in_order(values: Iterable[Any], out: list[str]) -> bool:
         else:
             return False
     return True
-
-
-def _as_one_piece(values: list[Any], run: Run) -> bool:
-    """As a loop over the tools leaves them when its text is reused."""
-    for made, sources in run.derivations:
-        if len(sources) == len(values) and all(map(is_, sources, values)):
-            return has_identity(made) and _in_order([made], run.out)
-    return False
 
 
 def _in_any_order(values: list[Any], run: Run) -> bool:

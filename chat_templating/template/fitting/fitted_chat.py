@@ -1,15 +1,21 @@
 """Messages as a template sees them, with where each text came from and what must reach the prompt."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from chat_templating.engine import Kinds, ListOf, Record
 from chat_templating.messages import standard_role
 from chat_templating.messages.model import Message, Part
 from chat_templating.template.profile.probes import TemplateMessage
 
 # The way from a message's field to one of its strings.
 Keys = tuple[Any, ...]
+
+_USUAL_CALL = Record({"function": Record({"name": str})})
+# What a template can rely on in a chat that `has_usual_kinds`.
+USUAL_KINDS: Kinds = {"messages": ListOf(Record({"role": str, "content": str}, {"tool_calls": ListOf(_USUAL_CALL)}))}
 
 _DESCRIPTIONS = {
     "results_ordered": "the results of {path} were put in the order of its calls",
@@ -55,8 +61,12 @@ class MovedPart(Part):
 class FittedChat:
     """Most chats need only the first three attributes, so the others have their defaults on the class."""
 
-    # The typed message behind each turn. None where each turn is the caller's message at the same position.
+    # The typed message behind each turn. None in the fast lane, whose turns are the caller's messages in their order.
     sources: list[Message] | None = None
+    # The turns that the fast lane added: each holds the text of the message whose calls follow it.
+    split_turns: list[int] | None = None
+    call_count = 0
+    has_usual_kinds = True
     # The pieces of each content string that is not simply its message's text, by turn and keys.
     pieces: dict[tuple[int, Keys], list[SourceText]] | None = None
     # The parts that are not text, by turn and position in its content.
@@ -93,16 +103,23 @@ class FittedChat:
         return standard_role(self.messages[turn]["role"])
 
     def path(self, turn: int) -> str:
-        return f"messages[{turn}]" if self.sources is None else self.sources[turn].path
+        return f"messages[{self.index(turn)}]" if self.sources is None else self.sources[turn].path
 
     def index(self, turn: int) -> int | None:
         """The position of a turn's message in the caller's list."""
-        return turn if self.sources is None else self.sources[turn].index
+        if self.sources is not None:
+            return self.sources[turn].index
+        return turn - bisect_left(self.split_turns, turn) if self.split_turns else turn
+
+    def note_split_turn(self, turn: int) -> None:
+        if self.split_turns is None:
+            self.split_turns = []
+        self.split_turns.append(turn)
 
     def with_messages(self, messages: list[TemplateMessage]) -> "FittedChat":
         """The same chat with fewer turns, or with some changed. Only for a traced render."""
         changed = FittedChat()
-        vars(changed).update(vars(self), messages=messages)
+        vars(changed).update(vars(self), messages=messages, has_usual_kinds=False)
         return changed
 
     def copy(self) -> "FittedChat":

@@ -16,7 +16,7 @@ class Fitter:
     def __init__(self, profile: Profile, order: TurnOrder, options: RenderOptions) -> None:
         self._profile, self.order, self._options = profile, order, options
         self._is_prefill = bool(options.continue_final_message)
-        self._fast_lane = FastLane(profile, order, self._is_prefill)
+        self._fast_lane = FastLane(profile, order, self._is_prefill, options.rearrange and profile.works)
 
     def read(self, conversation: object, tools: Sequence[Tool]) -> list[Message]:
         return read_messages(conversation, tools, self._profile.names)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from chat_templating.messages.model import Call, Message
 from chat_templating.template.fitting.fitted_chat import Rearrangement
 from chat_templating.template.profile import Profile
+from chat_templating.template.profile.results import ResultHabits
 
 
 def tie_results(messages: list[Message], profile: Profile, rearranged: list[Rearrangement]) -> list[Message]:
@@ -85,6 +86,16 @@ def _may_answer(result: Message, call: Call) -> bool:
     return not has_other_id and (not result.name or result.name == call.name)
 
 
+def made_up_id(habits: ResultHabits, name: str, calls_before: int, position: int) -> str:
+    """For a call of the tool `name`, with so many calls before it in the chat, and at `position` in its message."""
+    if habits.names_calls_by_id:
+        return f"functions.{name}:{calls_before}"
+    if own := habits.own_ids:
+        number = own.first_number + (calls_before if own.counts_through_chat else position)
+        return f"{own.prefix}{name}{own.separator}{number}"
+    return f"call{calls_before:05d}"
+
+
 class _ResultTying:
     def __init__(self, profile: Profile, rearranged: list[Rearrangement]) -> None:
         self._habits, self._rearranged = profile.results, rearranged
@@ -134,13 +145,9 @@ class _ResultTying:
         for position, call in enumerate(calls):
             call_id = self._accepted(call.id) if call.id and call.id not in used else None
             used.add(call.id)
-            if self._habits.names_calls_by_id and call.name not in (call_id or ""):
-                call_id = f"functions.{call.name}:{self._calls_seen}"
-            elif call_id is None and (own := self._habits.own_ids):
-                number = own.first_number + (self._calls_seen if own.counts_through_chat else position)
-                call_id = f"{own.prefix}{call.name}{own.separator}{number}"
-            elif call_id is None and self._habits.needs_ids:
-                call_id = f"call{self._calls_seen:05d}"
+            hides_name = self._habits.names_calls_by_id and call.name not in (call_id or "")
+            if hides_name or (call_id is None and self._habits.needs_ids):
+                call_id = made_up_id(self._habits, call.name, self._calls_seen, position)
             fitted.append(call if call_id == call.id else replace(call, id=call_id))
             self._calls_seen += 1
         return fitted

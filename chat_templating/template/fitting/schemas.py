@@ -4,7 +4,7 @@ from typing import Any
 
 from chat_templating.engine import to_json
 from chat_templating.errors import ChatTemplateError, LimitError
-from chat_templating.messages.model import Json, Tool
+from chat_templating.messages.model import Json, Tool, function_of
 from chat_templating.messages.plain import unshared, without
 from chat_templating.messages.references import referenced
 from chat_templating.template.fitting.stand_ins import DISGUISE
@@ -26,12 +26,14 @@ class SchemaFitter:
 
     def fit(self, tool: Tool) -> Json:
         """The tool's own schema if nothing in it must change."""
-        schema, function, habits = tool.schema, tool.function, self._habits
+        schema, function, habits = tool.schema, function_of(tool.schema), self._habits
         is_function = function is not schema or "name" in schema
         if is_function and not habits.prints_json:
             function = self._function(function, tool.path)
             schema = function if tool.function is tool.schema else schema | {"function": function}
-        elif is_function and (missing := habits.function_defaults.keys() - function.keys()):
+        elif (
+            is_function and habits.function_defaults and (missing := habits.function_defaults.keys() - function.keys())
+        ):
             function = function | {key: habits.function_defaults[key] for key in sorted(missing)}
             schema = function if tool.function is tool.schema else schema | {"function": function}
         if schema is not function:

@@ -45,6 +45,8 @@ class Shaper:
             text, stays_a_part = unshared(content), False
         elif type(content) is list and len(content) == 1 and type(content[0]) is Part and is_bare_text(content[0]):
             text, stays_a_part = unshared(content[0].text), self._profile.accepts(message.role, "part")
+            if stays_a_part:
+                chat.has_usual_kinds = False
         else:
             return False
         chat.texts.append(text)
@@ -86,6 +88,8 @@ class Shaper:
             if is_last and not message.labels.keys().isdisjoint(REASONING_FIELDS):
                 # A second, different reasoning.
                 chat.needed.append(_UNPROVABLE)
+        if message.labels or not isinstance(content, str):
+            chat.has_usual_kinds = False
         return shaped
 
     def _add_reasoning(self, shaped: TemplateMessage, reasoning: str, is_last: bool) -> None:
@@ -199,4 +203,5 @@ class Shaper:
         if call.labels:
             shaped.update(call.labels)
             collect_strings(list(call.labels.values()), chat.texts)
+            chat.has_usual_kinds = False
         return shaped | function if self._profile.wants_flat_calls else shaped

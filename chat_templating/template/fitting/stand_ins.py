@@ -7,7 +7,7 @@ filter changes, and are drawn anew by each process, so that no input can hold on
 import re
 import secrets
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -41,27 +41,31 @@ def keep_verbatim(text: str, chat: FittedChat) -> str:
     return f"{_SECRET}{len(chat.verbatim):09d}"
 
 
-def _stand_ins_in(text: str) -> Iterator[re.Match[str]]:
-    """`str.find` skips through a long prompt many times faster than a pattern does."""
-    position = 0
-    while (start := text.find(_SECRET, position)) >= 0:
+def _replacements(text: str, verbatim: Sequence[str] | None) -> Iterator[tuple[int, int, str, bool]]:
+    """Each stand-in's start and end, its real text, and whether the quotes around it go too."""
+    # `str.find` skips through a long prompt many times faster than a pattern does.
+    start = text.find(_SECRET)
+    while start >= 0:
+        end = start + 1
         if found := _STAND_IN.match(text, start):
-            yield found
-        position = found.end() if found else start + 1
+            end, number = found.end(), int(found[1])
+            if number and verbatim is not None:
+                yield start, end, verbatim[number - 1], text[start - 1 : start] == text[end : end + 1] == '"'
+            else:
+                yield start, end, "", False
+        start = text.find(_SECRET, end)
 
 
 def restoring_edits(text: str, verbatim: Sequence[str] | None) -> Iterator[Edit]:
-    for found in _stand_ins_in(text):
-        (start, end), number = found.span(), int(found[1])
-        if not number or verbatim is None:
-            yield Edit(start, end, "")
-        elif text[start - 1 : start] == text[end : end + 1] == '"':
-            yield from (Edit(start - 1, start, ""), Edit(start, end, verbatim[number - 1]), Edit(end, end + 1, ""))
+    """Quotes get edits of their own, because spans end within them."""
+    for start, end, real, is_quoted in _replacements(text, verbatim):
+        if is_quoted:
+            yield from (Edit(start - 1, start, ""), Edit(start, end, real), Edit(end, end + 1, ""))
         else:
-            yield Edit(start, end, verbatim[number - 1])
+            yield Edit(start, end, real)
 
 
-def apply_edits(text: str, edits: Sequence[Edit]) -> str:
+def apply_edits(text: str, edits: Iterable[tuple[int, int, str]]) -> str:
     """The edits are in order."""
     pieces: list[str] = []
     position = 0
@@ -81,4 +85,8 @@ def mover(edits: Sequence[Edit]) -> Callable[[int], int]:
 
 
 def restore(text: str, verbatim: Sequence[str] | None) -> str:
-    return apply_edits(text, list(restoring_edits(text, verbatim)))
+    edits = [
+        (start - 1, end + 1, real) if is_quoted else (start, end, real)
+        for start, end, real, is_quoted in _replacements(text, verbatim)
+    ]
+    return apply_edits(text, edits)
