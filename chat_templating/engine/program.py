@@ -11,6 +11,7 @@ from jinja2.runtime import LoopContext
 
 from chat_templating.engine import calls, idioms, objects, operators, reuse
 from chat_templating.engine.analysis.constants import Constants
+from chat_templating.engine.analysis.generation import has_enclosed_blocks
 from chat_templating.engine.analysis.tree import walk
 from chat_templating.engine.compiler.macros import TemplateCompiler
 from chat_templating.engine.compiler.writer import Writer
@@ -91,6 +92,8 @@ class Program:
         self.positions = {name: position for position, name in enumerate(self._names)}
         self._defaults = [SANDBOX.globals.get(name, Undefined(name=name)) for name in self._names]
         self.constants = Constants(tree)
+        # Whether `Run.generated_ranges` holds.
+        self.has_plain_blocks = self.constants.has_generation_blocks and not has_enclosed_blocks(tree)
 
     def run(self, variables: dict[str, Any], tracing: bool = False, now: datetime | None = None) -> Run:
         """Render. `variables` hold plain data only; with `tracing`, the origins of `Traced` strings are followed."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import accumulate
 from time import monotonic, thread_time
 from typing import Any
 
@@ -36,6 +37,8 @@ class Run:
     sums: dict[int, tuple[Any, int]] | None = None
     _allowance: limits.Allowance | None = None
     _generation_blocks = 0
+    # In a plain run, the first piece of each `{% generation %}` block and the piece after its last.
+    _blocks: list[tuple[int, int]] | None = None
     _started: float | None = None
 
     @classmethod
@@ -59,7 +62,7 @@ class Run:
             self._started = thread_time()
         elif thread_time() - self._started > seconds:
             raise LimitError(f"The template worked for more than its limit of {seconds:.1f} s")
-        self.allow(len(self.out) * 2)
+        self.allow((len(self.out) + len(self._blocks or ()) * limits.ITEM_SIZE) * 2)
         kept_size = sum([len(made) for made, _ in self.derivations]) + limits.ITEM_SIZE * len(self.derivations)
         if kept_size > self.allowance.size:
             # They keep every intermediate string alive. Without them, less is proved and nothing is wrong.
@@ -119,11 +122,22 @@ class Run:
         return pieces[0] if len(pieces) == 1 and type(pieces[0]) in (str, Traced) else self.join(pieces)
 
     def mark_generated(self, mark: int) -> None:
+        """What was written since `mark` is a `{% generation %}` block."""
+        if not self.tracing:
+            if self._blocks is None:
+                self._blocks = []
+            self._blocks.append((mark, len(self.out)))
+            return
         pieces = self.out[mark:]
         self._generation_blocks += 1
         text = as_generated(self.concatenate(pieces), pieces, self._generation_blocks)
         self.out[mark:] = (text,)
         self.derivations.append((text, pieces))
+
+    def generated_ranges(self) -> list[tuple[int, int]]:
+        """Where in `text` each block stands that wrote any. Only for a plain run of a program with plain blocks."""
+        starts = [0, *accumulate(map(len, self.out))]
+        return [(starts[first], starts[last]) for first, last in self._blocks or () if starts[first] < starts[last]]
 
     def stretches(self) -> list[Stretch]:
         """Where each part of `text` came from. Only for a run that was tracing."""

@@ -1,13 +1,14 @@
 """Spans for a mask from a plain run, which costs half as much as a traced one.
 
-Most templates write each text whole, as a piece of its own or trimmed, and a call's arguments as one piece of JSON.
-Such pieces can be found by identity. The masks equal those of a traced run; for any other run, the result is None.
+Most templates write each text whole, as it is, trimmed or quoted, and a call's arguments as one piece of JSON. Such
+pieces can be found by identity. The masks equal those of a traced run; for any other run, the result is None.
 """
 
 from collections.abc import Sequence
 from typing import Any
 
 from chat_templating.engine import Run
+from chat_templating.template.checks.proof import proves_written
 from chat_templating.template.fitting import FittedChat
 from chat_templating.template.spans import Origin, Rendering, Span
 
@@ -45,6 +46,15 @@ def locate(run: Run, chat: FittedChat) -> Rendering | None:
     return Rendering(run.text, finder.spans, None, chat)
 
 
+def locate_blocks(run: Run, chat: FittedChat) -> Rendering | None:
+    """A rendering with no spans, for a template whose `{% generation %}` blocks say what is learned."""
+    if chat.has_reasoning:
+        reasoning = [message["reasoning_content"] for message in chat.messages if "reasoning_content" in message]
+        if not proves_written(run, reasoning, []):
+            return None
+    return Rendering(run.text, [], run.generated_ranges(), chat)
+
+
 def _origins(chat: FittedChat) -> dict[int, Origin] | None:
     """By the `id` of the value. None where one object stands in two places, or a message has no simple text."""
     origins, count = {}, 0
@@ -71,19 +81,18 @@ def _origins(chat: FittedChat) -> dict[int, Origin] | None:
 class _Finder:
     def __init__(self, origins: dict[int, Origin], run: Run) -> None:
         self._origins = origins
-        self._sources = {id(made): sources for made, sources in run.derivations}
+        self._sources = {id(made): sources for made, sources in run.derivations if sources}
         self.spans: list[Span] = []
 
     def search(self, pieces: Sequence[str], position: int, depth: int) -> None:
         """`pieces` stand one after another in the text, from `position` on."""
         origins, sources_of, spans = self._origins, self._sources, self.spans
         for piece in pieces:
-            end = position + len(piece)
-            if (origin := origins.get(id(piece))) is not None:
-                spans.append(tuple.__new__(Span, (position, end, origin, 0, end - position)))
-            elif sources_of and (sources := sources_of.get(id(piece))) and depth < _MAX_DEPTH:
-                self._search_within(piece, sources, position, depth)
-            position = end
+            start, position, key = position, position + len(piece), id(piece)
+            if key in origins:
+                spans.append(tuple.__new__(Span, (start, position, origins[key], 0, position - start)))
+            elif key in sources_of and depth < _MAX_DEPTH:
+                self._search_within(piece, sources_of[key], start, depth)
 
     def _search_within(self, made: str, sources: Sequence[Any], position: int, depth: int) -> None:
         if len(sources) > 1:
@@ -100,4 +109,6 @@ class _Finder:
         is_trimmed = isinstance(source, str) and len(made) <= len(source) and made in source
         is_json = type(source) is dict and made[:1] == "{" and made[-1:] == "}"
         if is_trimmed or is_json:
-            self.spans.append(Span(position, position + len(made), origin, 0, len(origin.text)))
+            self.spans.append(tuple.__new__(Span, (position, position + len(made), origin, 0, len(origin.text))))
+        elif isinstance(source, str) and len(made) > 2 and made[0] == made[-1] == '"':
+            self.spans.append(Span(position + 1, position + len(made) - 1, origin, 0, len(source)))

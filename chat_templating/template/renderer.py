@@ -12,9 +12,9 @@ from chat_templating.template.checks.proof import proves_written
 from chat_templating.template.continuation import Continuer
 from chat_templating.template.extras import ToolsAndDocuments
 from chat_templating.template.fitting import FittedChat
-from chat_templating.template.fitting.stand_ins import restore
+from chat_templating.template.fitting.stand_ins import restore, restoring_edits
 from chat_templating.template.history import ReplyWriter, with_final_stop
-from chat_templating.template.mask_lane import locate
+from chat_templating.template.mask_lane import locate, locate_blocks
 from chat_templating.template.masks import LearnedText
 from chat_templating.template.profile import Profile, TurnFormat, TurnOrder
 from chat_templating.template.profile.probes import TEXT
@@ -90,22 +90,25 @@ class Renderer:
         return rendering.text, self.learned(rendering, train_on)
 
     def _locate(self, chat: FittedChat, exposure: Exposure, train_on: str) -> Rendering | None:
-        is_simple = not (chat.sources or chat.escaped or self.prefill or self._has_stand_ins(chat))
-        if not (is_simple and self._may_run_plainly(chat, exposure)) or chat.reasoning_markers:
+        """A rendering from a plain run, with as much of what tracing gives as `learned` needs."""
+        settings = self._settings
+        is_simple = not (chat.sources or chat.escaped or self.prefill or chat.reasoning_markers)
+        if not is_simple or not self._may_run_plainly(chat, exposure):
             return None
-        settings, has_calls = self._settings, len(chat.needed) > len(chat.messages)
-        is_marked, backoff = settings.is_marked, settings.backoff_with_calls if has_calls else settings.backoff
-        if (is_marked and train_on != "assistant") or not backoff.may_try():
+        # Where a turn is not learned although it is marked, spans are needed to find it.
+        if settings.is_marked and (train_on != "assistant" or chat.split_turns or not settings.has_plain_blocks):
             return None
-        run = self._plain_run(chat, exposure, notes_blocks=is_marked)
+        backoff = settings.backoff_with_calls if chat.call_count else settings.backoff
+        if not backoff.may_try():
+            return None
+        run = self._plain_run(chat, exposure)
         rendering = None
-        if run is not None and self._guard.mark not in run.text:
-            if not is_marked:
-                rendering = locate(run, chat)
-            elif not chat.has_reasoning or proves_written(run, _reasoning_of(chat), []):
-                rendering = Rendering.of(run, chat, origins=[])
+        if run is not None:
+            rendering = locate_blocks(run, chat) if settings.is_marked else locate(run, chat)
         backoff.note(rendering is not None)
-        return rendering
+        if rendering is not None and self._has_stand_ins(chat):
+            rendering = rendering.edited(list(restoring_edits(rendering.text, chat.verbatim)))
+        return None if rendering is None or self._guard.mark in rendering.text else rendering
 
     def _prepare(self, conversation: Any) -> tuple[FittedChat, Exposure]:
         """The fitted chat with its typed tokens escaped, and how exposed the prompt still is."""
@@ -121,7 +124,7 @@ class Renderer:
     def _has_stand_ins(self, chat: FittedChat) -> bool:
         return bool(chat.verbatim) or chat.has_hidden_text or self._extras.has_hidden_text
 
-    def _plain_run(self, chat: FittedChat, exposure: Exposure, notes_blocks: bool = False) -> Run | None:
+    def _plain_run(self, chat: FittedChat, exposure: Exposure) -> Run | None:
         """A run on untraced input, or None where only tracing can tell whether its text is right."""
         needed = chat.needed
         if self.prefill:
@@ -130,8 +133,7 @@ class Renderer:
                 return None
             needed = needed[:-1]
         else:
-            # Only a tracing run notes what `{% generation %}` blocks wrote. With no traced input, it costs little more.
-            run = self._runner.run(chat, chat.messages, self._runner.variables if notes_blocks else None)
+            run = self._runner.run(chat, chat.messages)
         extras = self._extras.needed.left_to_prove(run)
         if proves_written(run, needed, extras) or (not self.prefill and self._only_skips_blanks(chat, run, extras)):
             # A template that takes text out of the middle can join two halves of a token.
@@ -210,7 +212,3 @@ class Renderer:
                     raise lost_reasoning_error(origin, self.options.keep_history)
         marked = rendering.generated if self._settings.is_marked else None
         return learned.ranges(self._settings.turn_format, marked, bool(self.prefill))
-
-
-def _reasoning_of(chat: FittedChat) -> list[str]:
-    return [message["reasoning_content"] for message in chat.messages if "reasoning_content" in message]

@@ -35,6 +35,7 @@ class Settings:
         self.text_type = OpenPromptText if self.is_prompt else PromptText
         self.adds_to_replies = options.keep_history or options.write_reasoning or options.write_stop
         self.is_marked = template.program.constants.has_generation_blocks
+        self.has_plain_blocks = template.program.has_plain_blocks
         self.backoff, self.backoff_with_calls = Backoff(), Backoff()
         exposures = {name: guard.exposure_of(value) for name, value in variables.items() if self._is_text(name, value)}
         # The variables that may bring a control token into the prompt.

@@ -58,7 +58,7 @@ class ExpressionCompiler:
         self.writer = writer
         # For each `loop` variable that needs no object: the names of its index and its list.
         self.inline_loops: dict[str, tuple[str, str]] = {}
-        # For each loop's item: the name that says whether it is a dict, unless that is known, and the names of the keys read ahead.
+        # For each loop's item: the name that says whether it is a dict, if in doubt, and those of the keys read ahead.
         self.loop_items: dict[str, tuple[str, dict[str, str]]] = {}
         # For each namespace that needs no object: the local variable that holds each attribute.
         self.namespace_locals: dict[str, dict[str, str]] = {}

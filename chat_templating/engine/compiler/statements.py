@@ -210,7 +210,7 @@ class StatementCompiler:
         """`{% generation %}`."""
         mark = self._assigned("len(out)")
         self._scoped(node.body, scope.inner(node))
-        self.writer.line(f"if run.tracing: run.mark_generated({mark})")
+        self.writer.line(f"run.mark_generated({mark})")
 
     def visit_Include(self, node: nodes.Node, scope: Scope) -> None:
         self.writer.line(
