@@ -96,9 +96,10 @@ def test_text_split_from_a_call_is_not_learned_although_it_is_marked(train_on, e
     assert learned(MARKED_CALLS, [ASK, first, RESULT, second], train_on) == expected
 
 
-def test_nor_where_a_question_quotes_the_header_of_a_reply():
-    messages = [user("Is <assistant> a tag?"), assistant("Let me look.", tool_calls=[call("Cork")]), RESULT, REPLY]
-    assert learned(MARKED_CALLS, messages) == [CORK, "Bowline."]
+def test_nor_where_no_header_shows_its_turn():
+    messages = [ASK, assistant("Let me look.", tool_calls=[call("Cork")]), RESULT, REPLY]
+    source = MARKED_CALLS.replace("<{{ m.role }}>", "").replace("<assistant>", "")
+    assert learned(source, messages) == [CORK, "Bowline."]
 
 
 def test_nor_is_it_learned_with_everything_else():
