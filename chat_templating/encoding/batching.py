@@ -1,7 +1,8 @@
 """Rows of ids to transformers' `BatchEncoding`: cut, padded and converted, with no setting kept on shared state."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tokenizers import Encoding
@@ -134,8 +135,8 @@ def pack(
         for row in rows:
             if len(row.ids) > tokenizer.model_max_length:
                 warn_if_too_long(tokenizer, row.ids, output.verbose)
-    pad_id = fills.get("input_ids", 0)
-    return batch_encoding(data, Encodings(encoder, rows, width, side, pad_id) if encoder.has_encodings else None)
+    encoding_of = partial(_encoding_of, encoder, width, side, fills.get("input_ids", 0))
+    return batch_encoding(data, Encodings(encoding_of, rows) if encoder.has_encodings else None)
 
 
 class _Padding(NamedTuple):
@@ -240,13 +241,12 @@ def _fills(tokenizer: "PreTrainedTokenizerBase") -> dict[str, Any]:
 
 
 class Encodings(Sequence[Encoding]):
-    """What `BatchEncoding.tokens` and `char_to_token` read. Few callers do, so it is made when asked for."""
+    """What `BatchEncoding.tokens` and `char_to_token` read. Few callers do, so each is made when it is asked for."""
 
-    __slots__ = ("_encoder", "_made", "_pad_id", "_rows", "_side", "_width")
+    __slots__ = ("_made", "_make", "_rows")
 
-    def __init__(self, encoder: Encoder, rows: list[Row], width: int = 0, side: str = "right", pad_id: int = 0) -> None:
-        self._encoder, self._rows, self._width, self._side = encoder, rows, width, side
-        self._pad_id = pad_id
+    def __init__(self, make: Callable[[Any], Encoding], rows: Sequence[Any]) -> None:
+        self._make, self._rows = make, rows
         self._made: list[Encoding] | None = None
 
     def __len__(self) -> int:
@@ -254,22 +254,19 @@ class Encodings(Sequence[Encoding]):
 
     def __getitem__(self, index: int | slice) -> Encoding | list[Encoding]:
         if self._made is None:
-            self._made = [self._make(row) for row in self._rows]
+            self._made = list(map(self._make, self._rows))
         return self._made[index]
 
     def __reduce__(self) -> tuple[type, tuple[list[Encoding]]]:
         return list, (list(self),)
 
-    def _make(self, row: Row) -> Encoding:
-        encoding: Encoding = self._encoder.encoding(row.text)
-        before, after = row.added
-        encoding.truncate(len(row.ids) - before - after, direction="left" if row.skipped else "right")
-        for side, added in (("left", row.ids[:before][::-1]), ("right", row.ids[len(row.ids) - after :])):
-            for token_id in added:
-                encoding.pad(
-                    len(encoding) + 1, direction=side, pad_id=token_id, pad_token=self._encoder.token(token_id)
-                )
-        encoding.pad(
-            self._width, direction=self._side, pad_id=self._pad_id, pad_token=self._encoder.token(self._pad_id)
-        )
-        return encoding
+
+def _encoding_of(encoder: Encoder, width: int, side: str, pad_id: int, row: Row) -> Encoding:
+    encoding: Encoding = encoder.encoding(row.text)
+    before, after = row.added
+    encoding.truncate(len(row.ids) - before - after, direction="left" if row.skipped else "right")
+    for end, added in (("left", row.ids[:before][::-1]), ("right", row.ids[len(row.ids) - after :])):
+        for token_id in added:
+            encoding.pad(len(encoding) + 1, direction=end, pad_id=token_id, pad_token=encoder.token(token_id))
+    encoding.pad(width, direction=side, pad_id=pad_id, pad_token=encoder.token(pad_id))
+    return encoding

@@ -29,14 +29,11 @@ def usual_ids(
     """`ids_of` for one chat and the default output, which is most calls."""
     encoder, text = codec.encoder, renderer.text(conversation)
     ids = encoder.encode(text)
-    rows = [Row(text, ids)]
-    if (
-        tokenizer.model_input_names != _USUAL_INPUTS
-        or len(ids) > tokenizer.model_max_length
-        or not encoder.has_encodings
-    ):
-        return pack(tokenizer, encoder, rows, OutputOptions(), is_batch=False)
-    return compat.batch_encoding({"input_ids": ids, "attention_mask": [1] * len(ids)}, Encodings(encoder, rows))
+    length = len(ids)
+    if tokenizer.model_input_names != _USUAL_INPUTS or length > tokenizer.model_max_length or not encoder.has_encodings:
+        return pack(tokenizer, encoder, [Row(text, ids)], OutputOptions(), is_batch=False)
+    data = {"input_ids": ids, "attention_mask": [1] * length}
+    return compat.batch_encoding(data, Encodings(encoder.encoding, (text,)))
 
 
 def single_ids(

@@ -19,7 +19,7 @@ _FLOAT = 0xCB
 
 class ToolsAndDocuments:
     tools: Sequence[Tool] = ()
-    has_hidden_text = False
+    has_stand_ins = False
     exposure = Exposure.NONE
 
     def __init__(self) -> None:
@@ -32,11 +32,20 @@ class ToolsAndDocuments:
         self.tools = read_tools(tools, path, serialized)
         if not self.tools:
             return
-        fitter, has_floats = SchemaFitter(settings.profile), serialized is None or _FLOAT in serialized
-        fitted = self.variables["tools"] = [frozen(fitter.fit(tool), has_floats) for tool in self.tools]
+        has_floats = serialized is None or _FLOAT in serialized
+        takes_nested = settings.profile.schemas.takes_any_nested
+        fitter, fitted = None, []
+        for tool in self.tools:
+            schema = tool.schema
+            if not (takes_nested and type(schema.get("function")) is dict):
+                fitter = fitter or SchemaFitter(settings.profile)
+                schema = fitter.fit(tool)
+            fitted.append(frozen(schema, has_floats))
+        self.variables["tools"] = fitted
         self.needed.values += fitted
-        self.needed.values += fitter.needed
-        self.has_hidden_text = fitter.has_hidden_text
+        if fitter is not None:
+            self.needed.values += fitter.needed
+            self.has_stand_ins = fitter.has_stand_ins
         # Serialized tools hold their text as it is, so one look there mostly saves the walk.
         if not serialized or settings.guard.may_concern(serialized):
             self.exposure = max(self.exposure, settings.guard.exposure_of(fitted))

@@ -40,7 +40,7 @@ class Renderer:
         self._fitter = settings.fitter_with_tools if extras.tools else settings.fitter
         self._runner = Runner(settings, extras.variables)
         # That of the variables, tools and documents.
-        self._exposure = max(settings.exposure, extras.exposure)
+        self._exposure = max(settings.exposure, extras.exposure) if extras.exposure else settings.exposure
 
     def allowing_drops(self) -> "Renderer":
         return Renderer(self._settings.allowing_drops, self._extras)
@@ -75,8 +75,8 @@ class Renderer:
 
     def text(self, conversation: Any) -> str:
         chat, exposure = self._prepare(conversation)
-        if self._may_run_plainly(chat, exposure) and (run := self._plain_run(chat, exposure)):
-            text = restore(run.text, chat.verbatim) if self._has_stand_ins(chat) else run.text
+        if run := self._plain_run(chat, exposure):
+            text = restore(run.text, chat.verbatim) if chat.has_stand_ins else run.text
             if not chat.escaped:
                 return self._guard.escape_look_alikes(text) if self._guard.mark in text else text
             if self._guard.escapes_survived(text, chat.escaped):
@@ -92,8 +92,7 @@ class Renderer:
     def _locate(self, chat: FittedChat, exposure: Exposure, train_on: str) -> Rendering | None:
         """A rendering from a plain run, with as much of what tracing gives as `learned` needs."""
         settings = self._settings
-        is_simple = not (chat.sources or chat.escaped or self.prefill or chat.reasoning_markers)
-        if not is_simple or not self._may_run_plainly(chat, exposure):
+        if chat.sources or chat.escaped or self.prefill or chat.reasoning_markers or exposure is _MARKER:
             return None
         # Where a turn is not learned although it is marked, spans are needed to find it.
         if settings.is_marked and (train_on != "assistant" or chat.split_turns or not settings.has_plain_blocks):
@@ -106,26 +105,24 @@ class Renderer:
         if run is not None:
             rendering = locate_blocks(run, chat) if settings.is_marked else locate(run, chat)
         backoff.note(rendering is not None)
-        if rendering is not None and self._has_stand_ins(chat):
+        if rendering is not None and chat.has_stand_ins:
             rendering = rendering.edited(list(restoring_edits(rendering.text, chat.verbatim)))
         return None if rendering is None or self._guard.mark in rendering.text else rendering
 
     def _prepare(self, conversation: Any) -> tuple[FittedChat, Exposure]:
         """The fitted chat with its typed tokens escaped, and how exposed the prompt still is."""
         chat = self._fitter.fit(conversation, self._extras.tools)
+        if self._extras.has_stand_ins:
+            chat.has_stand_ins = True
         exposure = self._guard.exposure(chat.texts)
         if exposure is _MARKER:
             exposure = self._guard.protect(chat, may_escape=self._exposure is not _MARKER)
         return chat, max(exposure, self._exposure) if self._exposure else exposure
 
-    def _may_run_plainly(self, chat: FittedChat, exposure: Exposure) -> bool:
-        return exposure is not _MARKER and not chat.has_invented_role and not self._settings.adds_to_replies
-
-    def _has_stand_ins(self, chat: FittedChat) -> bool:
-        return bool(chat.verbatim) or chat.has_hidden_text or self._extras.has_hidden_text
-
     def _plain_run(self, chat: FittedChat, exposure: Exposure) -> Run | None:
         """A run on untraced input, or None where only tracing can tell whether its text is right."""
+        if exposure is _MARKER or chat.has_invented_role or self._settings.adds_to_replies:
+            return None
         needed = chat.needed
         if self.prefill:
             run = self._continuer.run_plainly(chat)
@@ -134,7 +131,9 @@ class Renderer:
             needed = needed[:-1]
         else:
             run = self._runner.run(chat, chat.messages)
-        extras = self._extras.needed.left_to_prove(run)
+        extras = self._extras.needed.values
+        if run.reused is not None:
+            extras = self._extras.needed.left_to_prove(run)
         if proves_written(run, needed, extras) or (not self.prefill and self._only_skips_blanks(chat, run, extras)):
             # A template that takes text out of the middle can join two halves of a token.
             return None if exposure and run.rewrote else run
@@ -176,7 +175,7 @@ class Renderer:
         return rendering
 
     def _restored(self, rendering: Rendering) -> Rendering:
-        return rendering.restored() if self._has_stand_ins(rendering.chat) else rendering
+        return rendering.restored() if rendering.chat.has_stand_ins else rendering
 
     def _with_whole_replies(self, rendering: Rendering) -> Rendering:
         """Adds what the model generated and the template leaves out."""

@@ -114,3 +114,11 @@ def test_nor_is_it_learned_with_everything_else():
 def test_blocks_after_a_quoted_result_keep_their_place(content):
     messages = [ASK, assistant("", tool_calls=[call("Cork")]), result(content), REPLY, user("Thanks.")]
     assert learned(MARKED_CALLS, messages) == [CORK, "Bowline."]
+
+
+@pytest.mark.parametrize("filters", ["lower | trim", "replace('\\r', '') | trim", "tojson | tojson"])
+def test_a_reply_s_own_quotes_are_not_taken_for_those_of_json(filters):
+    renderer = ChatTemplate("{% for m in messages %}{{ m.content | " + filters + " }}\n{% endfor %}").renderer()
+    messages = [user("a question for you"), assistant('"A quoted answer"')]
+    traced = renderer.learned(renderer.trace(messages), "assistant")
+    assert renderer.text_and_learned(messages, "assistant")[1] == traced

@@ -152,7 +152,7 @@ class ControlGuard:
             if cuts and role == "assistant" and field == "content" and any(marker in text for marker in cuts):
                 chat.has_reasoning, chat.reasoning_markers = True, cuts
                 if (disguised := disguise_prose(text, *cuts, "".join(before))) != text:
-                    chat.has_hidden_text, text = True, disguised
+                    chat.has_stand_ins, text = True, disguised
             return text
 
         if escapes or (cuts and any(marker in text for marker in cuts for text in found)):

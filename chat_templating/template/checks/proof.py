@@ -36,6 +36,7 @@ class NeededExtras:
         self.values: list[Any] = []
 
     def left_to_prove(self, run: Run) -> list[Any]:
+        """The values that still need a proof. Where none does, their derivation is taken out of `run`."""
         if run.reused is None:
             return self.values
         (text, sources), (judged, hold_all) = run.reused, self._verdict

@@ -17,12 +17,19 @@ from chat_templating.template.fitting.stand_ins import keep_verbatim
 from chat_templating.template.profile import Profile, TurnOrder
 from chat_templating.template.profile.probes import TemplateMessage
 
-# For a message that has only text: its letter in `TurnOrder`, and the turns after which it is never rearranged.
-_TEXT_TURNS = {"system": ("S", {""}), "user": ("U", {"", "S", "A"}), "assistant": ("A", {"U", "R"})}
+# After each kind of turn, the roles whose text is never rearranged there, with their letters in `TurnOrder`.
+_MAY_FOLLOW = {
+    "": {"system": "S", "user": "U"},
+    "S": {"user": "U"},
+    "U": {"assistant": "A"},
+    "A": {"user": "U"},
+    "C": {},
+    "R": {"assistant": "A"},
+}
 _REPLY_KEYS = frozenset({"role", "content", "tool_calls", "reasoning_content"})
 # Shorter strings may be one object in several places, such as a text and a role.
 _SHORT = 12
-_SCALARS = (int, float, bool)
+_SCALARS, _CONTAINERS = (int, float, bool), (dict, list)
 _MAX_DEPTH = 16
 
 
@@ -36,7 +43,6 @@ class _CallHabits:
     # Whatever follows, such text becomes a turn of its own, and nothing else changes.
     always_splits_text: bool
     takes_any_id: bool
-    takes_user_after_result: bool
     needs_ids: bool
     needs_names: bool
     encodes_json_twice: bool
@@ -56,7 +62,6 @@ class _CallHabits:
             takes_text_beside_calls=not any(splits[False] + splits[True]),
             always_splits_text=may_split and all(splits[False]) and not order.needs_user_before_call,
             takes_any_id=results.accepts_any_id and not results.names_calls_by_id,
-            takes_user_after_result=not order.needs_reply_after_result,
             needs_ids=results.needs_ids,
             needs_names=results.needs_names,
             encodes_json_twice=results.encodes_json_twice,
@@ -69,12 +74,15 @@ class FastLane:
 
     def __init__(self, profile: Profile, order: TurnOrder, is_prefill: bool, rearranges: bool) -> None:
         self._profile, self._order, self._is_prefill, self._rearranges = profile, order, is_prefill, rearranges
-        self._text_turns = {role: turn for role, turn in _TEXT_TURNS.items() if role in profile.text_roles}
+        self._may_follow = {
+            last: {role: letter for role, letter in turns.items() if role in profile.text_roles}
+            for last, turns in _MAY_FOLLOW.items()
+        }
         self._knows_habits = False
 
     def fit(self, given: list[Any]) -> FittedChat | None:
         chat = FittedChat()
-        messages, needed, texts, text_turns = chat.messages, chat.needed, chat.texts, self._text_turns
+        messages, needed, texts, may_follow = chat.messages, chat.needed, chat.texts, self._may_follow
         last = ""
         # The calls of the last reply as they were given and as they were fitted, and how many have their result.
         calls: Sequence[dict[str, Any]] = ()
@@ -84,12 +92,7 @@ class FastLane:
             if type(message) is not dict or type(role := message.get("role")) is not str:
                 return None
             content = message.get("content")
-            if len(message) == 2 and type(content) is str and role in text_turns:
-                letter, may_follow = text_turns[role]
-                if last not in may_follow and not (
-                    last == "R" and letter == "U" and self._habits.takes_user_after_result
-                ):
-                    return None
+            if len(message) == 2 and type(content) is str and (letter := may_follow[last].get(role)):
                 if len(content) < _SHORT:
                     content = unshared(content)
                     message = {"role": role, "content": content}
@@ -104,7 +107,7 @@ class FastLane:
                 last, result_size, answered = "R", len(message), answered + 1
                 if (message := self._result(message, content, call, fitted_call, chat)) is None:
                     return None
-            elif role == "assistant" and (last == "U" or last == "R"):
+            elif role == "assistant" and role in may_follow[last]:
                 calls = message.get("tool_calls", ())
                 if (message := self._reply(message, content, chat, given)) is None:
                     return None
@@ -112,9 +115,15 @@ class FastLane:
             else:
                 return None
             messages.append(message)
-        if last == "" or last == "S" or (messages[0]["role"] == "system" and self._may_move_system(last)):
+        if last in ("", "S") or (messages[0]["role"] == "system" and self._may_move_system(last)):
             return None
         return chat
+
+    def _learn_habits(self) -> None:
+        self._habits = _CallHabits.of(self._profile, self._order, self._rearranges and not self._is_prefill)
+        if "user" in self._profile.text_roles and not self._order.needs_reply_after_result:
+            self._may_follow["R"]["user"] = "U"
+        self._knows_habits = True
 
     def _may_move_system(self, last: str) -> bool:
         moves = self._order.moves_first_system
@@ -139,11 +148,10 @@ class FastLane:
                 chat.texts.append(reasoning)
             if has_calls and content is None:
                 message, content = message | {"content": ""}, ""
-        if type(content) is not str or "assistant" not in self._text_turns:
+        if type(content) is not str:
             return None
         if has_calls and not self._knows_habits:
-            self._habits = _CallHabits.of(self._profile, self._order, self._rearranges and not self._is_prefill)
-            self._knows_habits = True
+            self._learn_habits()
         if content or not has_calls:
             if len(content) < _SHORT:
                 content = unshared(content)
@@ -164,7 +172,9 @@ class FastLane:
             return None
         if len(calls) == 1:
             call = self._call(calls[0], 0, chat, habits)
-            return message if call is calls[0] else call and message | {"tool_calls": [call]}
+            if call is None:
+                return None
+            return message if call is calls[0] else message | {"tool_calls": [call]}
         fitted = []
         for position, call in enumerate(calls):
             fitted.append(self._call(call, position, chat, habits))
@@ -192,14 +202,16 @@ class FastLane:
         chat.needed.append(name)
         fitted = self._from_text(arguments) if type(arguments) is str else arguments
         if type(fitted) is dict:
-            if not _collect_unless_null(fitted, texts, 0):
-                return None
+            if fitted:
+                if not _collect_unless_null(fitted, texts, 0):
+                    return None
+                chat.needed.append(fitted)
         elif type(fitted) is str:
             texts.append(fitted)
+            if fitted != "{}":
+                chat.needed.append(fitted)
         else:
             return None
-        if fitted and fitted != "{}":
-            chat.needed.append(fitted)
         # Some templates print the function as JSON, and so in the order of its keys.
         first_key, _ = function
         if fitted is arguments and first_key == "name":
@@ -263,9 +275,8 @@ def _collect_unless_null(value: dict[Any, Any] | list[Any], texts: list[str], de
     for item in [*value, *value.values()] if type(value) is dict else value:
         if type(item) is str:
             texts.append(item)
-        elif type(item) is dict or type(item) is list:
-            if depth > _MAX_DEPTH or not _collect_unless_null(item, texts, depth + 1):
-                return False
-        elif type(item) not in _SCALARS:
+        elif type(item) not in _SCALARS and not (
+            type(item) in _CONTAINERS and depth <= _MAX_DEPTH and _collect_unless_null(item, texts, depth + 1)
+        ):
             return False
     return True

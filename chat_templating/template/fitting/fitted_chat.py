@@ -65,7 +65,9 @@ class FittedChat:
     sources: list[Message] | None = None
     # The turns that the fast lane added: each holds the text of the message whose calls follow it.
     split_turns: list[int] | None = None
+    # Counted by the fast lane alone.
     call_count = 0
+    # Whether `messages` fit `USUAL_KINDS`. Whatever gives a turn another shape must clear it.
     has_usual_kinds = True
     # The pieces of each content string that is not simply its message's text, by turn and keys.
     pieces: dict[tuple[int, Keys], list[SourceText]] | None = None
@@ -73,7 +75,8 @@ class FittedChat:
     media: dict[tuple[int, int], Part] | None = None
     # JSON results that a stand-in holds the place of.
     verbatim: list[str] | None = None
-    has_hidden_text = False
+    # Whether the template's text must be restored, for those or for disguised words.
+    has_stand_ins = False
     has_reasoning = False
     # Templates build markers from the role, so an invented one can spell a control token.
     has_invented_role = False

@@ -21,7 +21,7 @@ class SchemaFitter:
         self._profile, self._habits = profile, profile.schemas
         # The names of top-level parameters, where the template may leave one out.
         self.needed: list[str] = []
-        self.has_hidden_text = False
+        self.has_stand_ins = False
         self._count = 0
 
     def fit(self, tool: Tool) -> Json:
@@ -118,7 +118,7 @@ class SchemaFitter:
             shown = name
             if name in self._profile.names and self._habits.omits_parameter(name):
                 shown = renamed[name] = name + DISGUISE
-                self.has_hidden_text = True
+                self.has_stand_ins = True
             elif not depth and isinstance(name, str):
                 shown = unshared(name)
             # JSON Schema's `true` allows any value, as an empty schema does.

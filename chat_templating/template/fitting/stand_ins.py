@@ -4,7 +4,6 @@ A stand-in goes through the template, and the real text is put back in the resul
 filter changes, and are drawn anew by each process, so that no input can hold one.
 """
 
-import re
 import secrets
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,9 +14,10 @@ import msgspec
 from chat_templating.template.fitting.fitted_chat import FittedChat
 
 _SECRET = f"{secrets.randbelow(10**30):030d}"
+# A stand-in is the secret and a number of this many digits.
+_DIGITS = 9
 # Put into a word, it keeps the template from recognising that word.
-DISGUISE = _SECRET + "000000000"
-_STAND_IN = re.compile(rf"{_SECRET}(\d{{9}})")
+DISGUISE = _SECRET + "0" * _DIGITS
 _check_json = msgspec.json.Decoder(msgspec.Raw).decode
 
 
@@ -29,40 +29,53 @@ class Edit(NamedTuple):
 
 def keep_verbatim(text: str, chat: FittedChat) -> str:
     """A stand-in if `text` is a JSON object or array, and else `text`."""
-    if len(text) < 2 or not text.lstrip().startswith(("{", "[")):
+    if len(text) < 2 or text.lstrip()[:1] not in ("{", "["):
         return text
     try:
         _check_json(text)
     except (ValueError, RecursionError):
         return text
     if chat.verbatim is None:
-        chat.verbatim = []
+        chat.verbatim, chat.has_stand_ins = [], True
     chat.verbatim.append(text)
-    return f"{_SECRET}{len(chat.verbatim):09d}"
+    return _SECRET + str(len(chat.verbatim)).zfill(_DIGITS)
 
 
-def _replacements(text: str, verbatim: Sequence[str] | None) -> Iterator[tuple[int, int, str, bool]]:
-    """Each stand-in's start and end, its real text, and whether the quotes around it go too."""
-    # `str.find` skips through a long prompt many times faster than a pattern does.
-    start = text.find(_SECRET)
-    while start >= 0:
-        end = start + 1
-        if found := _STAND_IN.match(text, start):
-            end, number = found.end(), int(found[1])
-            if number and verbatim is not None:
-                yield start, end, verbatim[number - 1], text[start - 1 : start] == text[end : end + 1] == '"'
-            else:
-                yield start, end, "", False
-        start = text.find(_SECRET, end)
+def _restored_pieces(text: str, verbatim: Sequence[str] | None) -> list[str]:
+    """In turn what stands between the stand-ins, and their real texts. Quotes around a result's stand-in go with it."""
+    before, *rests = text.split(_SECRET)
+    pieces: list[str] = []
+    for rest in rests:
+        digits, after = rest[:_DIGITS], rest[_DIGITS:]
+        if len(digits) < _DIGITS or not digits.isdecimal():
+            # The template has cut this one short.
+            before += _SECRET + rest
+            continue
+        real = verbatim[number - 1] if verbatim and (number := int(digits)) else ""
+        if real and before[-1:] == after[:1] == '"':
+            before, after = before[:-1], after[1:]
+        pieces += (before, real)
+        before = after
+    pieces.append(before)
+    return pieces
+
+
+def restore(text: str, verbatim: Sequence[str] | None) -> str:
+    return "".join(_restored_pieces(text, verbatim))
 
 
 def restoring_edits(text: str, verbatim: Sequence[str] | None) -> Iterator[Edit]:
-    """Quotes get edits of their own, because spans end within them."""
-    for start, end, real, is_quoted in _replacements(text, verbatim):
-        if is_quoted:
-            yield from (Edit(start - 1, start, ""), Edit(start, end, real), Edit(end, end + 1, ""))
+    """What `restore` does. Quotes get edits of their own, because spans end within them."""
+    pieces, position = _restored_pieces(text, verbatim), 0
+    for before, real in zip(pieces[::2], pieces[1::2], strict=False):
+        start = position + len(before)
+        end = start + len(DISGUISE)
+        if text[start] == '"':
+            yield from (Edit(start, start + 1, ""), Edit(start + 1, end + 1, real), Edit(end + 1, end + 2, ""))
+            position = end + 2
         else:
             yield Edit(start, end, real)
+            position = end
 
 
 def apply_edits(text: str, edits: Iterable[tuple[int, int, str]]) -> str:
@@ -82,11 +95,3 @@ def mover(edits: Sequence[Edit]) -> Callable[[int], int]:
     for start, end, new in edits:
         shifts.append(shifts[-1] + len(new) - (end - start))
     return lambda place: place + shifts[bisect_right(ends, place)]
-
-
-def restore(text: str, verbatim: Sequence[str] | None) -> str:
-    edits = [
-        (start - 1, end + 1, real) if is_quoted else (start, end, real)
-        for start, end, real, is_quoted in _replacements(text, verbatim)
-    ]
-    return apply_edits(text, edits)
