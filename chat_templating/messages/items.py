@@ -9,7 +9,7 @@ from chat_templating.messages.keys import all_keys_of, keys_of
 from chat_templating.messages.model import Message
 from chat_templating.messages.pieces import Piece
 from chat_templating.messages.request import is_role_and_content
-from chat_templating.messages.text_lane import read_text_message
+from chat_templating.messages.text_lane import lone_text
 
 
 def is_message(value: Any) -> bool:
@@ -38,8 +38,9 @@ def read_item(item: Any, path: str, keeps: Collection[str], roles: Mapping[str, 
     keys = keys_of(given) or {}
     if roles:
         keys = keys | {key: roles[str(keys[key])] for key in ("role", "from") if str(keys.get(key)) in roles}
-    if (message := read_text_message(keys, path)) is not None:
-        return message
+    if (found := lone_text(keys)) is not None:
+        form, text = found
+        return form.message(text, path)
     if "type" in keys and isinstance(kind := keys["type"], str):
         if kind == "message":
             return responses.read_message(keys, path, keeps)

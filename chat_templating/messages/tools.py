@@ -1,5 +1,6 @@
 """The tools of every dialect, and Python's functions and classes, as JSON schemas."""
 
+import functools
 import inspect
 from collections.abc import Mapping
 from typing import Any
@@ -38,10 +39,17 @@ _GEMINI_BUILT_INS = frozenset(
 _GROUP_KEYS = _GEMINI_BUILT_INS | {"function_declarations", "tool_spec", "system_tool", "cache_point"}
 
 
+@functools.lru_cache(64)
+def _is_langchain_tool(kind: type) -> bool:
+    """pydantic is slow to say that it lacks an attribute."""
+    return hasattr(kind, "tool_call_schema")
+
+
 def _contents_of(value: Any) -> tuple[str, Any]:
     """All that reading takes from an object that is no plain data, marked so that it equals no other tool."""
-    if hasattr(value, "tool_call_schema"):
-        return "LangChain", _from_langchain(value, "").schema
+    kind: type = type(value)
+    if _is_langchain_tool(kind):
+        return "LangChain", (value.name, value.description, value.tool_call_schema)
     if not hasattr(value, "__pydantic_fields_set__"):
         raise TypeError
     return ("class", schemas.from_class(value, "")) if isinstance(value, type) else ("object", all_keys_of(value))

@@ -74,13 +74,15 @@ class Renderer:
         return self._fitter.read(conversation, self._extras.tools)
 
     def text(self, conversation: Any) -> str:
-        chat, exposure = self._prepare(conversation)
+        chat, exposure = self._prepare(conversation, needs_sources=False)
         if run := self._plain_run(chat, exposure):
             text = restore(run.text, chat.verbatim) if chat.has_stand_ins else run.text
             if not chat.escaped:
                 return self._guard.escape_look_alikes(text) if self._guard.mark in text else text
             if self._guard.escapes_survived(text, chat.escaped):
                 return text
+        if chat.lacks_sources:
+            chat, exposure = self._prepare(conversation)
         return self._trace(chat, exposure, with_extras=False).text
 
     def text_and_learned(self, conversation: Any, train_on: str) -> tuple[str, list[Range]]:
@@ -109,9 +111,9 @@ class Renderer:
             rendering = rendering.edited(list(restoring_edits(rendering.text, chat.verbatim)))
         return None if rendering is None or self._guard.mark in rendering.text else rendering
 
-    def _prepare(self, conversation: Any) -> tuple[FittedChat, Exposure]:
+    def _prepare(self, conversation: Any, needs_sources: bool = True) -> tuple[FittedChat, Exposure]:
         """The fitted chat with its typed tokens escaped, and how exposed the prompt still is."""
-        chat = self._fitter.fit(conversation, self._extras.tools)
+        chat = self._fitter.fit(conversation, self._extras.tools, needs_sources)
         if self._extras.has_stand_ins:
             chat.has_stand_ins = True
         exposure = self._guard.exposure(chat.texts)

@@ -63,5 +63,5 @@ def test_the_text_lane_gives_what_the_general_way_gives(write, monkeypatch):
             variants.append(copy.deepcopy(items))
         owner[key] = before
     with_lane = list(map(outcome, variants))
-    monkeypatch.setattr("chat_templating.messages.items.read_text_message", lambda keys, path: None)
+    monkeypatch.setattr("chat_templating.messages.items.lone_text", lambda keys: None)
     assert with_lane == list(map(outcome, variants))

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from benchmarks.requests import verdicts
 from chat_templating import ChatTemplate, ChatTemplateError
+from chat_templating.messages import open_request
 from tests.chats import NOW, TIDE, TOKENS, assistant, system, user
 from tests.support import corpus_template, corpus_templates, needs_corpus
 from tests.template.sources import OBJECT_ARGUMENTS
@@ -20,6 +21,17 @@ WORD = re.compile(r"w\d+x")
 SMALL = [OBJECT_ARGUMENTS, ALTERNATING, ONE_THING_A_TURN, NINE_CHARACTERS, QUOTED_RESULTS]
 REAL = [pytest.param(name, marks=needs_corpus) for name in corpus_templates()]
 OPTIONS = [{"add_generation_prompt": True}, {}, {"continue_final_message": True}, {"rearrange": False}]
+TEXTS = ["%s", "%s", "%s", " A longer text, with %s.\n", "%s " + TOKENS["eos_token"], "<think>%s"]
+LANGCHAIN_TYPES = {"system": "system", "user": "human", "assistant": "ai"}
+TEXT_SPELLINGS = [
+    lambda role, text: {"role": role, "content": text},
+    lambda role, text: {"role": role, "content": text, "name": None},
+    lambda role, text: {"role": role, "content": [{"type": "text", "text": text}]},
+    lambda role, text: {"type": "message", "role": role, "content": [{"type": "input_text", "text": text}]},
+    lambda role, text: {"role": role.replace("assistant", "model"), "parts": [{"text": text}]},
+    lambda role, text: {"from": {"user": "human", "assistant": "gpt"}.get(role, role), "value": text},
+    lambda role, text: {"type": (kind := LANGCHAIN_TYPES[role]), "data": {"type": kind, "content": text}},
+]
 MARKED = [pytest.param(name, marks=needs_corpus) for name in corpus_templates("templates_marked")]
 
 
@@ -107,6 +119,40 @@ def test_the_fast_lane_equals_the_general_way(name, drawn, is_usual, random, opt
             return type(error), str(error)
 
     assert outcome(messages) == outcome(renderer.read(messages))
+
+
+def outcome_of_text(renderer, conversation):
+    try:
+        return renderer.text(conversation)
+    except ChatTemplateError as error:
+        return type(error), str(error)
+
+
+@pytest.mark.parametrize("name", [*range(len(SMALL)), *REAL])
+@settings(max_examples=25)
+@given(blocks(), st.booleans(), st.randoms(use_true_random=False), st.sampled_from(OPTIONS))
+def test_texts_in_any_spelling_take_the_fast_lane_to_the_same_prompt(name, drawn, is_usual, random, options):
+    messages = flat(drawn)
+    if is_usual:
+        calls = [block for block in drawn if len(block) > 1][:1]
+        messages = [user("Hello"), *flat(calls), assistant("Yes?"), user("w98x"), assistant("w99x")]
+        messages = messages[: len(messages) - random.randrange(2)]
+    items = []
+    for message in messages:
+        if message.keys() == {"role", "content"} and message["role"] != "tool":
+            message = random.choice(TEXT_SPELLINGS)(message["role"], random.choice(TEXTS) % message["content"])
+        items.append(message)
+    request = open_request({"input": items, "instructions": random.choice([None, "Be brief.", [{"text": "Be kind."}]])})
+    renderer = template_of(name).renderer(now=NOW, **TOKENS, **options)
+    for conversation in (items, request):
+        assert outcome_of_text(renderer, conversation) == outcome_of_text(renderer, renderer.read(conversation))
+
+
+def test_an_error_in_the_fast_lane_names_the_place_in_the_dialect():
+    refusing = "{% for m in messages %}{{ raise_exception('No.') if m.content == 'Stop' else m.content }}{% endfor %}"
+    contents = [{"role": role, "parts": [{"text": text}]} for role, text in (("user", "Hello"), ("model", "Stop"))]
+    with pytest.raises(ChatTemplateError, match=r"It fails from contents\[1\]"):
+        ChatTemplate(refusing).render({"systemInstruction": "Be brief.", "contents": contents})
 
 
 @pytest.mark.parametrize("name", [*range(len(SMALL)), *REAL])

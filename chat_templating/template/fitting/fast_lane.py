@@ -4,18 +4,22 @@ It gives the prompt that the general way gives, or None. The caller's dicts go t
 can.
 """
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from chat_templating.errors import ChatTemplateError
+from chat_templating.messages.keys import keys_of
 from chat_templating.messages.plain import unshared
+from chat_templating.messages.text_lane import TextForm, lone_text
 from chat_templating.template.fitting.arguments import fit_arguments
 from chat_templating.template.fitting.fitted_chat import FittedChat, Rearrangement
 from chat_templating.template.fitting.results import made_up_id
+from chat_templating.template.fitting.shaping import Shaper
 from chat_templating.template.fitting.stand_ins import keep_verbatim
 from chat_templating.template.profile import Profile, TurnOrder
-from chat_templating.template.profile.probes import TemplateMessage
+from chat_templating.template.profile.probes import TEXT, TemplateMessage, text_part
 
 # After each kind of turn, the roles whose text is never rearranged there, with their letters in `TurnOrder`.
 _MAY_FOLLOW = {
@@ -79,8 +83,10 @@ class FastLane:
             for last, turns in _MAY_FOLLOW.items()
         }
         self._knows_habits = False
+        self._shape_of = functools.cache(functools.partial(_shape_of, profile))
 
-    def fit(self, given: list[Any]) -> FittedChat | None:
+    def fit(self, given: list[Any], any_dialect: bool) -> FittedChat | None:
+        """With `any_dialect`, an item that is a role and one text may have any spelling."""
         chat = FittedChat()
         messages, needed, texts, may_follow = chat.messages, chat.needed, chat.texts, self._may_follow
         last = ""
@@ -89,10 +95,11 @@ class FastLane:
         fitted_calls = calls
         answered = result_size = 0
         for message in given:
-            if type(message) is not dict or type(role := message.get("role")) is not str:
-                return None
-            content = message.get("content")
-            if len(message) == 2 and type(content) is str and (letter := may_follow[last].get(role)):
+            if type(message) is dict and type(role := message.get("role")) is str:
+                content = message.get("content")
+            else:
+                role, content = "", None
+            if type(content) is str and len(message) == 2 and (letter := may_follow[last].get(role)):
                 if len(content) < _SHORT:
                     content = unshared(content)
                     message = {"role": role, "content": content}
@@ -107,17 +114,43 @@ class FastLane:
                 last, result_size, answered = "R", len(message), answered + 1
                 if (message := self._result(message, content, call, fitted_call, chat)) is None:
                     return None
-            elif role == "assistant" and role in may_follow[last]:
+            elif role == "assistant" and ("tool_calls" in message or "reasoning_content" in message):
+                if role not in may_follow[last]:
+                    return None
                 calls = message.get("tool_calls", ())
                 if (message := self._reply(message, content, chat, given)) is None:
                     return None
                 last, fitted_calls, answered = ("C", message["tool_calls"], 0) if calls else ("A", (), 0)
+            elif any_dialect and (last := self._add_lone_text(message, last, chat)):
+                continue
             else:
                 return None
             messages.append(message)
         if last in ("", "S") or (messages[0]["role"] == "system" and self._may_move_system(last)):
             return None
         return chat
+
+    def _add_lone_text(self, item: Any, last: str, chat: FittedChat) -> str:
+        """The letter of its turn, or "" if the item is no such text or may not follow `last`."""
+        keys = keys_of(item)
+        if not keys or (found := lone_text(keys)) is None:
+            return ""
+        form, text = found
+        role = form.role
+        letter = _MAY_FOLLOW[last].get(role) or self._may_follow[last].get(role)
+        if not (letter and text and (shape := self._shape_of(form))):
+            return ""
+        if len(text) < _SHORT:
+            text = unshared(text)
+        chat.needed.append(text)
+        chat.texts.append(text)
+        chat.lacks_sources = True
+        if shape is str:
+            chat.messages.append({"role": role, "content": text})
+        else:
+            chat.messages.append({"role": role, "content": [text_part(text)]})
+            chat.has_usual_kinds = False
+        return letter
 
     def _learn_habits(self) -> None:
         self._habits = _CallHabits.of(self._profile, self._order, self._rearranges and not self._is_prefill)
@@ -259,6 +292,16 @@ class FastLane:
             content = keep_verbatim(content, chat)
         chat.needed.append(content)
         return message if content is given else message | {"content": content}
+
+
+def _shape_of(profile: Profile, form: TextForm) -> type | None:
+    """Whether the general way gives such a text to the template as a string or in a list. None if it does more."""
+    probe = FittedChat()
+    Shaper(probe, profile, allow_dropped=False).add_all([form.message(TEXT, "")])
+    for content in (TEXT, [text_part(TEXT)]):
+        if probe.messages == [{"role": form.role, "content": content}]:
+            return type(content)
+    return None
 
 
 def _split_text_off(message: TemplateMessage, chat: FittedChat) -> TemplateMessage:

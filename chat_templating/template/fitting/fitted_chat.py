@@ -1,7 +1,7 @@
 """Messages as a template sees them, with where each text came from and what must reach the prompt."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -63,6 +63,10 @@ class FittedChat:
 
     # The typed message behind each turn. None in the fast lane, whose turns are the caller's messages in their order.
     sources: list[Message] | None = None
+    # Whether the fast lane took items whose places it cannot name. Such a chat is only for a plain run.
+    lacks_sources = False
+    # For such a chat, fits it again.
+    with_sources: "Callable[[], FittedChat] | None" = None
     # The turns that the fast lane added: each holds the text of the message whose calls follow it.
     split_turns: list[int] | None = None
     # Counted by the fast lane alone.
@@ -106,6 +110,8 @@ class FittedChat:
         return standard_role(self.messages[turn]["role"])
 
     def path(self, turn: int) -> str:
+        if self.with_sources is not None:
+            return self.with_sources().path(turn)
         return f"messages[{self.index(turn)}]" if self.sources is None else self.sources[turn].path
 
     def index(self, turn: int) -> int | None:

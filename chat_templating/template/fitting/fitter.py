@@ -1,8 +1,10 @@
 """The steps from any conversation to the messages that a template sees."""
 
 from collections.abc import Sequence
+from functools import partial
 
-from chat_templating.messages import Message, Tool, read_messages
+from chat_templating.messages import ChatRequest, Message, Tool, read_messages
+from chat_templating.messages.reader import with_system_first
 from chat_templating.template.fitting.fast_lane import FastLane
 from chat_templating.template.fitting.fitted_chat import FittedChat
 from chat_templating.template.fitting.rearranging import Rearranger
@@ -21,9 +23,20 @@ class Fitter:
     def read(self, conversation: object, tools: Sequence[Tool]) -> list[Message]:
         return read_messages(conversation, tools, self._profile.names)
 
-    def fit(self, conversation: object, tools: Sequence[Tool]) -> FittedChat:
-        usual = self._fast_lane.fit(conversation) if type(conversation) is list else None
-        return usual or self._fit_messages(self.read(conversation, tools))
+    def fit(self, conversation: object, tools: Sequence[Tool], needs_sources: bool = True) -> FittedChat:
+        """Without `needs_sources`, the fast lane also takes the texts of other dialects, and forgets their places."""
+        chat = None
+        if type(conversation) is list:
+            chat = self._fast_lane.fit(conversation, any_dialect=not needs_sources)
+        elif type(conversation) is ChatRequest and not needs_sources and (items := with_system_first(conversation)):
+            chat = self._fast_lane.fit(items, any_dialect=True)
+            if chat is not None:
+                chat.lacks_sources = True
+        if chat is None:
+            return self._fit_messages(self.read(conversation, tools))
+        if chat.lacks_sources:
+            chat.with_sources = partial(self.fit, conversation, tools)
+        return chat
 
     def _fit_messages(self, messages: list[Message]) -> FittedChat:
         """The general way, which the fast lane equals."""
