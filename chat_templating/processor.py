@@ -50,7 +50,7 @@ class ChatProcessorMixin(_Base):
 
     # Where media may come from: "data", or a `MediaSources`. By default anywhere, or only data if `locked`.
     media_sources: MediaSetting = None
-    # How much memory decoded and preprocessed images may take. 0 switches the cache off.
+    # How much memory decoded images and preprocessed media may take. 0 switches the cache off.
     media_cache_bytes = 512 << 20
 
     allow_dropped = _tokenizers_setting("allow_dropped")

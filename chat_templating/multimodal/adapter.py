@@ -19,7 +19,7 @@ from chat_templating.template.markers import any_of
 
 # Of an attribute that holds a token which stands for a medium, or frames one.
 _MEDIA_TOKEN_NAME = re.compile(r"(.*(image|img|vision|video|audio).*|[be]o[iav])_token")
-_PREPROCESSORS = {
+PREPROCESSORS = {
     "image": ("image_processor",),
     "audio": ("audio_processor", "feature_extractor"),
     "video": ("video_processor",),
@@ -59,7 +59,7 @@ class Adapter:
 
     def preprocessor(self, kind: str) -> Any | None:
         """What turns a medium of this kind into numbers. None if the model takes none."""
-        parts = (getattr(self.processor, name, None) for name in _PREPROCESSORS[kind])
+        parts = (getattr(self.processor, name, None) for name in PREPROCESSORS[kind])
         return next((part for part in parts if part is not None), None)
 
     @cached_property

@@ -1,4 +1,4 @@
-"""Copying, joining and comparing what an image processor returns: tensors, arrays and lists of them."""
+"""Copying, joining and comparing what a preprocessor returns: tensors, arrays and lists of them."""
 
 import copy
 import sys
@@ -64,7 +64,12 @@ def _concatenated(values: list[Any], axis: int) -> Any | None:
         return None
     if isinstance(values[0], numpy.ndarray):
         return numpy.concatenate(values, axis)
-    return sys.modules["torch"].cat(values, axis)
+    torch = sys.modules["torch"]
+    try:
+        # numpy asks the system for large pages, and torch would spend longer on getting small ones than on copying.
+        return torch.from_numpy(numpy.concatenate([value.numpy() for value in values], axis))
+    except (TypeError, RuntimeError):  # Such as for bfloat16, or on a GPU.
+        return torch.cat(values, axis)
 
 
 def _equal(first: Any, second: Any) -> bool:

@@ -8,11 +8,11 @@ from chat_templating import compat
 from chat_templating.encoding.batching import Row
 from chat_templating.encoding.binding import for_each_chat
 from chat_templating.errors import ChatTemplateError, MediaError
-from chat_templating.multimodal.adapter import Adapter
+from chat_templating.multimodal.adapter import PREPROCESSORS, Adapter
 from chat_templating.multimodal.arguments import CallOptions
 from chat_templating.multimodal.chats import RenderedChat
-from chat_templating.multimodal.image_reuse import ReusingImageProcessor
 from chat_templating.multimodal.opening import Opener
+from chat_templating.multimodal.reuse import ReusingPreprocessor
 from chat_templating.template.fitting.stand_ins import Edit
 
 _USUAL_SAMPLING_RATE = 16_000
@@ -56,8 +56,9 @@ def run_processor(
     stand_in = _TokenizerStandIn(processor.tokenizer, len(chats), encode)
     attributes = vars(processor)
     attributes["tokenizer"] = stand_in
-    if attributes.get("image_processor") is not None:
-        attributes["image_processor"] = ReusingImageProcessor(processor.image_processor, adapter.cache)
+    for name in (*PREPROCESSORS["image"], *PREPROCESSORS["audio"]):
+        if attributes.get(name) is not None:
+            attributes[name] = ReusingPreprocessor(attributes[name], adapter.cache)
     if expand := compat.expanding_method(adapter.processor):
         attributes[compat.EXPANDING_METHOD] = stand_in.noting_expansions(expand)
     keywords = compat.in_groups(_keywords_with_media(adapter, chats, call, opener))

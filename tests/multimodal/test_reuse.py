@@ -1,4 +1,4 @@
-"""The cache of images gives what the processor would, and stays within its bound."""
+"""The cache of media gives what the processor would, and stays within its bound."""
 
 import copy
 
@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from chat_templating.multimodal.adapter import adapter_for
 from chat_templating.multimodal.cache import MediaCache
-from chat_templating.multimodal.image_reuse import ReusingImageProcessor
+from chat_templating.multimodal.reuse import ReusingPreprocessor
 from tests.multimodal.processors import TENSORS, assert_same, built_or_skipped, image, picture, plain_tiny, tiny, user
 
 
@@ -102,7 +102,35 @@ IMAGE_PROCESSORS = {
 )
 def test_any_sequence_of_calls_equals_the_processors_own(kind, calls, tensors):
     own = built_or_skipped(IMAGE_PROCESSORS[kind])
-    reusing = ReusingImageProcessor(copy.deepcopy(own), MediaCache(1 << 24))
+    reusing = ReusingPreprocessor(copy.deepcopy(own), MediaCache(1 << 24))
     for seeds in calls:
         images = [[picture(seed, 32 if seed == 3 else 64) for seed in seeds]]
         assert_same(reusing(images, return_tensors=tensors), own(images, return_tensors=tensors))
+
+
+def sound(seed):
+    """Their lengths differ by less than a frame, so padding changes the features and not their shape."""
+    return np.sin(np.arange(1600 + 20 * seed, dtype="float32") / (3 + seed))
+
+
+@pytest.mark.parametrize("padding", ["longest", "max_length"])
+@settings(max_examples=10)
+@given(st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=3), min_size=4, max_size=8))
+def test_any_sequence_of_sounds_equals_the_extractors_own(padding, calls):
+    own = transformers.WhisperFeatureExtractor(chunk_length=1)
+    reusing = ReusingPreprocessor(copy.deepcopy(own), MediaCache(1 << 24))
+    options = {"padding": padding, "sampling_rate": 16_000, "return_attention_mask": True, "return_tensors": "pt"}
+    for seeds in calls:
+        sounds = list(map(sound, seeds))
+        assert_same(reusing(sounds, **options), own(sounds, **options))
+
+
+def test_a_sound_is_kept_and_is_not_stale_when_changed_in_place():
+    own, cache, samples = transformers.WhisperFeatureExtractor(chunk_length=1), MediaCache(1 << 24), sound(0)
+    reusing, options = ReusingPreprocessor(own, cache), {"sampling_rate": 16_000, "return_tensors": "np"}
+    before = [reusing([samples], **options) for _ in range(3)][-1]
+    assert cache.bytes > before["input_features"].nbytes
+    samples[701] = 0.123
+    after = reusing([samples], **options)
+    assert_same(after, own([samples], **options))
+    assert (after["input_features"] != before["input_features"]).any()
