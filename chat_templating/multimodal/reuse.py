@@ -67,7 +67,7 @@ class ReusingPreprocessor:
 
         # Some processors treat images differently in company, so joining is first checked against the real thing.
         count = len(media)
-        axes = _NOT_APART if any(map(_is_sound, media)) else cache.get((settings, count))
+        axes: Any = _NOT_APART if any(map(_is_sound, media)) else cache.get((settings, count))
         if count == 1 or axes == _NOT_APART or cache.get((settings, *keys)) is not None:
             return copy_of(kept(0, count))
         each = [kept(at, at + 1) for at in range(count)]
