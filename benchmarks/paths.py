@@ -10,6 +10,7 @@ import json
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -99,7 +100,15 @@ def _batches(rows: list[Row]) -> list[Row]:
 
 def _in_threads(tokenizer: Any, rows: list[Row]) -> None:
     shares = [rows[at::8] for at in range(8)]
-    list(_POOL.map(lambda share: [single()(tokenizer, row) and None for row in share], shares))
+    # Without it the pool starts only some threads now, and a later run pays for the first call of the others.
+    all_started = threading.Barrier(len(shares))
+
+    def serve(share: list[Row]) -> None:
+        all_started.wait()
+        for row in share:
+            single()(tokenizer, row)
+
+    list(_POOL.map(serve, shares))
 
 
 def _via_text(tokenizer: Any, row: Row) -> Any:

@@ -45,8 +45,8 @@ class RendererCache:
         self._kept: dict[tuple[Any, ...], Any] = {}
         self._bytes = 0
         self._seen_tools: set[int] = set()
-        # The options and the renderer of a call with nothing beside its messages. Most calls repeat the last one's.
-        self._latest_bare: tuple[RenderOptions | None, Any] = (None, None)
+        # The latest renderer that was found, after what it is for. Comparing tools is quicker than hashing them.
+        self._latest: tuple[RenderOptions | None, bytes | None, str, Any] = (None, None, "", None)
 
     @cached_property
     def _guard(self) -> ControlGuard:
@@ -77,17 +77,18 @@ class RendererCache:
         documents: Any = None,
         tools_path: str = "tools",
     ) -> Renderer:
-        latest_options, renderer = self._latest_bare
-        if options is latest_options and tools is None and documents is None and not variables:
-            return renderer
         of_tools = b"" if tools is None else serialize(tools) if type(tools) is list else None
+        latest_options, latest_tools, latest_path, renderer = self._latest
+        is_alike = options is latest_options and of_tools == latest_tools and tools_path is latest_path
+        if is_alike and documents is None and not variables:
+            return renderer
         of_variables = "" if not variables else repr(variables) if collect_strings(variables, []) else None
         if type(options.continue_final_message) is not bool or options.now is not None:
             check_options(options)
         key = (of_tools, tools_path, of_variables, options)
         if documents is None and (renderer := self._kept.get(key)):
-            if tools is None and not variables:
-                self._latest_bare = (options, renderer)
+            if not variables:
+                self._latest = (options, of_tools, tools_path, renderer)
             return renderer
         settings = self._settings(options, variables or {}, of_variables)
         keeps = documents is None and of_tools is not None and (tools is None or self._came_before(of_tools))
