@@ -16,7 +16,7 @@ import jinja2
 import pytest
 from transformers import AutoTokenizer, BatchEncoding, GPT2Tokenizer, LlamaTokenizer, pipeline
 
-from chat_templating import AutoChatTokenizer, ChatTemplateError, ChatTemplateMixin, wrap
+from chat_templating import AutoChatTokenizer, ChatTemplateError, ChatTemplateMixin, Conversation, analysis, wrap
 from chat_templating.encoding import codec_for
 from chat_templating.template.options import ARGUMENTS
 from tests.chats import AGAIN, ASK, DOCUMENT, FINAL, REPLY, TIDE, user
@@ -320,3 +320,13 @@ def test_wrap_drops_a_byte_order_mark():
     base = copy.deepcopy(built_reference())
     base.chat_template = "\ufeff" + PLAIN
     assert wrap(base).apply_chat_template([ASK], tokenize=False) == "<user>Name a knot.</end>"
+
+
+def test_a_tokenizer_without_the_mixin_can_be_inspected_and_hold_a_conversation():
+    plain = copy.deepcopy(built_reference())
+    plain.chat_template = PLAIN
+    expected = plain.apply_chat_template([ASK], add_generation_prompt=True)["input_ids"]
+    assert [token.id for token in analysis.inspect(plain, [ASK], add_generation_prompt=True).tokens] == expected
+    chat = Conversation(plain)
+    chat.add(ASK)
+    assert chat.prompt_ids() == expected

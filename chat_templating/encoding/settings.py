@@ -1,7 +1,6 @@
 """A tokenizer's own defaults for a call's options, and what a locked one refuses."""
 
 from datetime import datetime
-from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from chat_templating.errors import ChatTemplateError
@@ -14,7 +13,6 @@ if TYPE_CHECKING:
 SETTINGS = ("allow_dropped", "sanitize_control_tokens", "rearrange", "locked")
 # transformers has an attribute of that name, whose default is False, so ours is kept under another.
 SANITIZES = "_sanitizes_control_tokens"
-_own_settings = attrgetter("allow_dropped", SANITIZES, "locked", "rearrange")
 _PROMPT_OPTIONS = RenderOptions(add_generation_prompt=True)
 
 
@@ -30,7 +28,8 @@ def options_for(
     now: datetime | None = None,
 ) -> RenderOptions:
     """The options of one call. Those that are None are the tokenizer's."""
-    drops, sanitizes, locked, rearranges = _own_settings(tokenizer)
+    drops, sanitizes = getattr(tokenizer, "allow_dropped", False), getattr(tokenizer, SANITIZES, True)
+    locked = getattr(tokenizer, "locked", False)
     if allow_dropped is not None:
         allow_dropped = _as_flag("allow_dropped", allow_dropped)
         if locked and allow_dropped and not drops:
@@ -41,8 +40,7 @@ def options_for(
         if locked and sanitizes and not sanitize_control_tokens:
             raise _locked("sanitize_control_tokens=False")
         sanitizes = sanitize_control_tokens
-    if rearrange is not None:
-        rearranges = _as_flag("rearrange", rearrange)
+    rearranges = getattr(tokenizer, "rearrange", True) if rearrange is None else _as_flag("rearrange", rearrange)
     is_usual = sanitizes and rearranges and not (drops or locked or keep_history) and now is None
     if is_usual and continue_final_message is False and type(add_generation_prompt) is bool:
         # Making the options takes a tenth as long as rendering a short chat.

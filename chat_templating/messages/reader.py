@@ -34,13 +34,13 @@ def read_messages(given: Any, tools: Sequence[Tool] = (), keeps: Collection[str]
     return messages
 
 
-def with_system_first(request: ChatRequest) -> list[Any] | None:
+def with_system_first(request: ChatRequest, keeps: Collection[str]) -> list[Any] | None:
     """The request's items, led by its system text as one more. None where they would not say all that it does."""
     if request.roles or request.padded:
         return None
     system = request.system
     if system is not None and type(system) is not str:
-        read = _read_system(system, request.system_path, ())
+        read = _read_system(system, request.system_path, keeps)
         if len(read) != 1 or type(system := read[0].content) is not str or read[0].weight != 1:
             return None
     return [{"role": "system", "content": system}, *request.items] if system else [*request.items]

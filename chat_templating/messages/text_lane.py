@@ -1,7 +1,7 @@
 """A short way for the commonest item of every dialect: a role and one text. It gives what the general way gives."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from chat_templating.messages.dialects import gemini, openai_chat
@@ -43,11 +43,10 @@ _CONTENT_PARTS = _forms(_SPEAKERS, content_path=".content[0]")
 _GEMINI_PARTS = _forms(gemini.ROLES, content_path=".parts[0]")
 _SHAREGPT = {name: TextForm(standard_role(name), name, content_path=".value") for name in ("human", "gpt")}
 _LANGCHAIN_ROLES = {kind: standard_role(kind) for kind in ("system", "human", "ai")}
-# For each wrapper, the forms with a string and those with a block.
-_LANGCHAIN = {
-    wrapper: (strings, {kind: replace(form, content_path=".content[0]") for kind, form in strings.items()})
-    for wrapper in ("", ".data", ".kwargs")
-    for strings in [_forms(_LANGCHAIN_ROLES, wrapper=wrapper)]
+_WRAPPERS = ("", ".data", ".kwargs")
+_LANGCHAIN_STRINGS = {wrapper: _forms(_LANGCHAIN_ROLES, wrapper=wrapper) for wrapper in _WRAPPERS}
+_LANGCHAIN_BLOCKS = {
+    wrapper: _forms(_LANGCHAIN_ROLES, wrapper=wrapper, content_path=".content[0]") for wrapper in _WRAPPERS
 }
 _LANGCHAIN_EXTRAS = (("additional_kwargs", dict), ("tool_calls", list), ("invalid_tool_calls", list))
 _LANGCHAIN_KEYS = frozenset({"type", "content", "id", "response_metadata", "usage_metadata", *dict(_LANGCHAIN_EXTRAS)})
@@ -84,8 +83,9 @@ def _without_role(keys: Json) -> LoneText | None:
     kind = keys.get("type")
     if type(kind) is not str:
         speaker, text = keys.get("from"), keys.get("value")
-        is_lone = len(keys) == 2 and type(speaker) is str and type(text) is str and speaker in _SHAREGPT
-        return (_SHAREGPT[keys["from"]], keys["value"]) if is_lone else None
+        if len(keys) == 2 and type(speaker) is str and type(text) is str and speaker in _SHAREGPT:
+            return _SHAREGPT[speaker], text
+        return None
     if "data" in keys and len(keys) == 2 and kind in _LANGCHAIN_ROLES:
         return _from_langchain(keys_of(keys["data"]) or {}, ".data")
     if kind == "constructor" and _SERIALIZED_KEYS.issuperset(keys):
@@ -100,10 +100,9 @@ def _from_langchain(keys: Json, wrapper: str) -> LoneText | None:
     for key, container in _LANGCHAIN_EXTRAS:
         if key in keys and (type(keys[key]) is not container or keys[key]):
             return None
-    strings, blocks = _LANGCHAIN[wrapper]
     if type(content) is str:
-        return strings[kind], content
-    return (blocks[kind], text) if (text := _text_of_lone_part(content)) else None
+        return _LANGCHAIN_STRINGS[wrapper][kind], content
+    return (_LANGCHAIN_BLOCKS[wrapper][kind], text) if (text := _text_of_lone_part(content)) else None
 
 
 def _text_of_lone_part(parts: object) -> str | None:

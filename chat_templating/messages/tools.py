@@ -49,7 +49,7 @@ def _contents_of(value: Any) -> tuple[str, Any]:
     """All that reading takes from an object that is no plain data, marked so that it equals no other tool."""
     kind: type = type(value)
     if _is_langchain_tool(kind):
-        return "LangChain", (value.name, value.description, value.tool_call_schema)
+        return "LangChain", _langchain_fields(value)
     if not hasattr(value, "__pydantic_fields_set__"):
         raise TypeError
     return ("class", schemas.from_class(value, "")) if isinstance(value, type) else ("object", all_keys_of(value))
@@ -154,13 +154,17 @@ def _from_function(function: Any, path: str) -> Json:
         raise ChatTemplateError(f"{path}: {error}") from None
 
 
+def _langchain_fields(tool: Any) -> tuple[str, str, Any]:
+    return tool.name, tool.description, tool.tool_call_schema
+
+
 def _from_langchain(tool: Any, path: str) -> Tool:
-    schema = tool.tool_call_schema
+    name, description, schema = _langchain_fields(tool)
     if isinstance(schema, dict):
         parameters = {key: value for key, value in schema.items() if key not in ("title", "description")}
     else:
         parameters = schemas.from_class(schema, path)["parameters"]
-    return _from_flat({"name": tool.name, "description": tool.description, "parameters": parameters}, path)
+    return _from_flat({"name": name, "description": description, "parameters": parameters}, path)
 
 
 def _from_flat(keys: Json, path: str, is_gemini: bool = False) -> Tool:

@@ -1,6 +1,8 @@
 """Preprocessing an image or a sound once, however many turns of a chat it stays in."""
 
 import pickle
+import random
+import sys
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
@@ -57,7 +59,11 @@ class ReusingPreprocessor:
             key = (settings, *keys[start:end])
             features = cache.get(key)
             if features is None:
+                before = _random_states()
                 features = process(media[start:end])
+                if _random_states() != before:
+                    # Noise or a random crop must be drawn anew each time.
+                    return features
                 size = sum(len(medium.content.data) for medium in keys[start:end])
                 # With every step switched off, the caller's own array can come back.
                 if any(isinstance(medium, numpy.ndarray) for medium in media[start:end]):
@@ -77,6 +83,12 @@ class ReusingPreprocessor:
         if axes is None:
             cache.put((settings, count), axes_that_give(whole, each) or _NOT_APART, len(settings))
         return copy_of(whole)
+
+
+def _random_states() -> tuple[Any, ...]:
+    torch = sys.modules.get("torch")
+    of_torch = None if torch is None else torch.get_rng_state().numpy().tobytes()
+    return random.getstate(), pickle.dumps(numpy.random.get_state(legacy=False)), of_torch
 
 
 def _is_sound(medium: Any) -> bool:

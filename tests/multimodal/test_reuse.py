@@ -134,3 +134,14 @@ def test_a_sound_is_kept_and_is_not_stale_when_changed_in_place():
     after = reusing([samples], **options)
     assert_same(after, own([samples], **options))
     assert (after["input_features"] != before["input_features"]).any()
+
+
+def test_random_features_are_drawn_anew_each_time():
+    own, cache = transformers.WhisperFeatureExtractor(chunk_length=1, dither=0.01), MediaCache(1 << 24)
+    reusing = ReusingPreprocessor(own, cache)
+    for seed in range(4):
+        results = []
+        for extractor in (reusing, own):
+            transformers.set_seed(seed)
+            results.append(extractor([sound(0)], sampling_rate=16_000, return_tensors="np"))
+        assert_same(*results)

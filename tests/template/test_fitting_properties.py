@@ -230,3 +230,9 @@ def test_ordinary_requests_come_out_right():
     assert len(results) > 1500
     assert "wrong" not in results
     assert results.count("right") >= 0.995 * len(results)
+
+
+def test_a_system_block_keeps_a_key_that_the_template_reads():
+    source = "{% for m in messages %}{% for part in m.content %}{{ part.text }}{{ part.lang }}{% endfor %}{% endfor %}"
+    body = {"system": [{"type": "text", "text": "Be kind.", "lang": "en"}], "messages": [user("Hello")]}
+    assert ChatTemplate(source).render(body) == "Be kind.enHello"

@@ -137,6 +137,7 @@ class FastLane:
             return ""
         form, text = found
         role = form.role
+        # The first table also has the roles that take only parts, and the second what was learned about results.
         letter = _MAY_FOLLOW[last].get(role) or self._may_follow[last].get(role)
         if not (letter and text and (shape := self._shape_of(form))):
             return ""

@@ -65,7 +65,7 @@ class FittedChat:
     sources: list[Message] | None = None
     # Whether the fast lane took items whose places it cannot name. Such a chat is only for a plain run.
     lacks_sources = False
-    # For such a chat, fits it again.
+    # Once the lane is done with such a chat, this fits it again, for the path in an error.
     with_sources: "Callable[[], FittedChat] | None" = None
     # The turns that the fast lane added: each holds the text of the message whose calls follow it.
     split_turns: list[int] | None = None

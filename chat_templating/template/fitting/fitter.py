@@ -28,9 +28,9 @@ class Fitter:
         chat = None
         if type(conversation) is list:
             chat = self._fast_lane.fit(conversation, any_dialect=not needs_sources)
-        elif type(conversation) is ChatRequest and not needs_sources and (items := with_system_first(conversation)):
-            chat = self._fast_lane.fit(items, any_dialect=True)
-            if chat is not None:
+        elif type(conversation) is ChatRequest and not needs_sources:
+            items = with_system_first(conversation, self._profile.names)
+            if items and (chat := self._fast_lane.fit(items, any_dialect=True)):
                 chat.lacks_sources = True
         if chat is None:
             return self._fit_messages(self.read(conversation, tools))
