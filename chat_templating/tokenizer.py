@@ -154,7 +154,7 @@ class ChatTemplateMixin(_Base):
             )
             chats = chats if batched else [BoundChat(codec, renderer, conversation)]
             result = ids_of(self, chats, output, is_batch=batched, train_on=train_on, tokenizer_kwargs=tokenizer_kwargs)
-        elif learning or return_tensors or train_on != "assistant":
+        elif learning or train_on != "assistant":
             output = OutputOptions(
                 return_tensors=return_tensors,
                 return_assistant_tokens_mask=return_assistant_tokens_mask,
@@ -162,7 +162,7 @@ class ChatTemplateMixin(_Base):
             )
             result = single_ids(self, codec, renderer, conversation, output, train_on)
         else:
-            result = usual_ids(self, codec, renderer, conversation)
+            result = usual_ids(self, codec, renderer, conversation, return_tensors)
         return result if return_dict else result["input_ids"]
 
     def warm_up(self) -> None:

@@ -8,6 +8,7 @@ from chat_templating import compat
 from chat_templating.encoding.batching import OUTPUT_OPTIONS, Encodings, OutputOptions, Row, cut, pack
 from chat_templating.encoding.binding import BoundChat, for_each_chat
 from chat_templating.encoding.codec import ChatCodec
+from chat_templating.encoding.tensors import packed, repeated, torch_row
 from chat_templating.errors import ChatTemplateError
 from chat_templating.template.masks import check_train_on
 from chat_templating.template.prompt_text import PromptText
@@ -24,16 +25,20 @@ def text_of(chat: BoundChat) -> PromptText:
 
 
 def usual_ids(
-    tokenizer: "PreTrainedTokenizerBase", codec: ChatCodec, renderer: Renderer, conversation: Any
+    tokenizer: "PreTrainedTokenizerBase", codec: ChatCodec, renderer: Renderer, conversation: Any, return_tensors: Any
 ) -> "BatchEncoding":
-    """`ids_of` for one chat and the default output, which is most calls."""
+    """`ids_of` for one chat with only its ids and attention mask, which is most calls."""
     encoder, text = codec.encoder, renderer.text(conversation)
     ids = encoder.encode(text)
     length = len(ids)
-    if tokenizer.model_input_names != _USUAL_INPUTS or length > tokenizer.model_max_length or not encoder.has_encodings:
-        return pack(tokenizer, encoder, [Row(text, ids)], OutputOptions(), is_batch=False)
-    data = {"input_ids": ids, "attention_mask": [1] * length}
-    return compat.batch_encoding(data, Encodings(encoder.encoding, (text,)))
+    if tokenizer.model_input_names == _USUAL_INPUTS and length <= tokenizer.model_max_length and encoder.has_encodings:
+        encodings = Encodings(encoder.encoding, (text,))
+        if not return_tensors:
+            return compat.batch_encoding({"input_ids": ids, "attention_mask": [1] * length}, encodings)
+        if return_tensors == "pt" and ids:
+            tensors = {"input_ids": torch_row(packed(ids)), "attention_mask": torch_row(repeated(1, length))}
+            return compat.batch_encoding(tensors, encodings)
+    return pack(tokenizer, encoder, [Row(text, ids)], OutputOptions(return_tensors=return_tensors), is_batch=False)
 
 
 def single_ids(

@@ -1,8 +1,11 @@
 """Rows of numbers to one padded array, with no padded list in between."""
 
+import functools
 import struct
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from chat_templating.errors import import_extra
 
 if TYPE_CHECKING:
     import numpy
@@ -29,3 +32,17 @@ def padded_array(rows: list[bytes], width: int, fill: int, side: str) -> "numpy.
         padding = filler * ((size - len(row)) // _NUMBER.size)
         parts += (padding, row) if side == "left" else (row, padding)
     return numpy.ndarray((len(rows), width), numpy.int64, bytearray().join(parts))
+
+
+def torch_row(row: bytes) -> Any:
+    """One `packed` row as a batch of one."""
+    array, from_numpy = _makers()
+    return from_numpy(array((1, len(row) // _NUMBER.size), "i8", bytearray(row)))
+
+
+@functools.cache
+def _makers() -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """Even importing what is loaded takes as long as making a tensor."""
+    import numpy
+
+    return numpy.ndarray, import_extra("torch", "torch").from_numpy

@@ -107,6 +107,9 @@ def test_the_fast_lane_equals_the_general_way(name, drawn, is_usual, random, opt
         if message["role"] == "tool":
             message |= random.choice([{}, {}, {"name": "tide_table"}])
             message.pop(random.choice([None, None, None, "tool_call_id"]), None)
+        if random.random() < 0.25:
+            for call in message.get("tool_calls", ()):
+                call.pop("id", None)
     renderer = template_of(name).renderer(now=NOW, **TOKENS, **options)
 
     def outcome(conversation):

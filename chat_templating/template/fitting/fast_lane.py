@@ -112,10 +112,11 @@ class FastLane:
                     return None
                 call, fitted_call = calls[answered], fitted_calls[answered]
                 last, result_size, answered = "R", len(message), answered + 1
-                if (message := self._result(message, content, call, fitted_call, chat)) is None:
+                if (message := self._result(message, content, call, fitted_call, len(calls), chat)) is None:
                     return None
             elif role == "assistant" and ("tool_calls" in message or "reasoning_content" in message):
-                if role not in may_follow[last]:
+                # A call that is still open could claim a later result.
+                if role not in may_follow[last] or answered < len(calls):
                     return None
                 calls = message.get("tool_calls", ())
                 if (message := self._reply(message, content, chat, given)) is None:
@@ -264,6 +265,7 @@ class FastLane:
         content: Any,
         call: dict[str, Any],
         fitted_call: dict[str, Any],
+        calls_in_turn: int,
         chat: FittedChat,
     ) -> TemplateMessage | None:
         """Only a result that answers `call`, which is the next in order."""
@@ -272,7 +274,11 @@ class FastLane:
         habits, texts, given = self._habits, chat.texts, content
         other_keys, name_of_call = len(message) - 2, call["function"]["name"]
         call_id, name = message.get("tool_call_id"), message.get("name")
-        if type(call_id) is str and call_id == call.get("id"):
+        if type(call_id) is str and (
+            call_id == call.get("id")
+            # A call that was parsed from a model's reply has no id, while the caller's result may.
+            or (calls_in_turn == 1 and "id" not in fitted_call and habits.takes_any_id)
+        ):
             other_keys -= 1
             texts.append(call_id)
         elif habits.needs_ids:
