@@ -241,7 +241,7 @@ def _fills(tokenizer: "PreTrainedTokenizerBase") -> dict[str, Any]:
 
 
 class Encodings(Sequence[Encoding]):
-    """What `BatchEncoding.tokens` and `char_to_token` read. Few callers do, so each is made when it is asked for."""
+    """What `BatchEncoding.tokens` and `char_to_token` read. Few callers do, so it is made when asked for."""
 
     __slots__ = ("_made", "_make", "_rows")
 

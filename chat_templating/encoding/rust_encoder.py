@@ -24,7 +24,7 @@ class RustEncoder(Encoder):
     def __init__(self, backend: Tokenizer) -> None:
         normalize = backend.normalizer.normalize_str if steps_of(backend.normalizer) else None
         super().__init__(AddedTokens(backend.get_added_tokens_decoder(), normalize is not None), normalize)
-        self._source, self._mark = backend, self.escaper.mark
+        self._source = backend
         self._backends = Backends(backend, self.added)
         self._may_hold_lookalike = lookalike_screen(backend, self.added)
         rounds_of_matching = {token.normalized for token in self.added.by_id.values()}
@@ -33,15 +33,11 @@ class RustEncoder(Encoder):
         self._build = BackgroundBuild()
 
     def encode(self, text: str, continues: bool = False) -> list[int]:
-        fast = self._fast
-        if fast is None:
-            if not self._build.is_done:
-                calls = 0 if continues else 1
-                self._build.count(calls + len(text) // _CHARACTERS_PER_USE, self._build_fast)
-        elif self._may_hold_lookalike is None and self._mark not in text and (ids := fast.encode(text, continues)):
-            # Most texts end here, which spares them two calls.
-            return ids
-        return super().encode(text, continues)
+        if not self._build.is_done:
+            calls = 0 if continues else 1
+            self._build.count(calls + len(text) // _CHARACTERS_PER_USE, self._build_fast)
+        # The base class's line again, which saves every request a call.
+        return self._escaped_ids(text, continues) if self.escaper.mark in text else self._whole_ids(text, continues)
 
     def encode_many(self, texts: Sequence[str]) -> list[list[int]]:
         if not self._build.is_done:

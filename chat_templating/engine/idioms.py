@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from operator import countOf
-from time import monotonic
 from typing import Any
 
 from jinja2.sandbox import MAX_RANGE, safe_range
@@ -73,9 +72,8 @@ def _key_without_case(item: tuple[Any, Any]) -> Any:
 def select_equal(run: Run, items: list[Any], key: str, wanted: str) -> Iterator[Any]:
     """`items | selectattr(key, 'equalto', wanted)`, by which templates find the messages of one role."""
     for item in items:
-        if monotonic() > run.deadline:
-            run.check_time()
-        if (item[key] if type(item) is dict and key in item else SANDBOX.getitem(item, key)) == wanted:
+        run.tick()
+        if SANDBOX.getitem(item, key) == wanted:
             yield item
 
 

@@ -11,9 +11,9 @@ from chat_templating.messages.model import Call, Json, Part
 from chat_templating.messages.pieces import Piece, other_part
 from chat_templating.messages.plain import plain
 
-_TEXT_TYPES = ("text", "input_text", "output_text")
+TEXT_TYPES = ("text", "input_text", "output_text")
 _READERS: dict[str, Callable[[Json, str, Collection[str]], Piece | list[Call]]] = {
-    **dict.fromkeys((*_TEXT_TYPES, "refusal"), openai_chat.read_text),
+    **dict.fromkeys((*TEXT_TYPES, "refusal"), openai_chat.read_text),
     "thinking": openai_chat.read_reasoning,
     "tool_call": openai_chat.read_call_part,
     "tool_use": anthropic.read_call,
@@ -24,7 +24,7 @@ _READERS: dict[str, Callable[[Json, str, Collection[str]], Piece | list[Call]]] 
 }
 _READERS_BY_KEY = gemini.READERS | bedrock.READERS
 # A tool may also return a list or an object as data. Only these types say that it is content.
-_CONTENT_TYPES = (*_TEXT_TYPES, *MEDIA_TYPES, "file", "input_file", "tool_result")
+_CONTENT_TYPES = (*TEXT_TYPES, *MEDIA_TYPES, "file", "input_file", "tool_result")
 
 
 def is_part(value: Any) -> bool:

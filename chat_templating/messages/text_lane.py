@@ -7,6 +7,7 @@ from typing import Any
 from chat_templating.messages.dialects import gemini, openai_chat
 from chat_templating.messages.keys import keys_of
 from chat_templating.messages.model import Json, Message, Part
+from chat_templating.messages.parts import TEXT_TYPES
 from chat_templating.messages.roles import standard_role
 
 
@@ -53,7 +54,6 @@ _LANGCHAIN_KEYS = frozenset({"type", "content", "id", "response_metadata", "usag
 _SERIALIZED_KEYS = frozenset({"lc", "type", "id", "kwargs"})
 _RESPONSES_KEYS = frozenset({"type", "role", "content", "id", "status"})
 _PART_KEYS = openai_chat.BARE_TEXT_KEYS
-_TEXT_TYPES = ("text", "input_text", "output_text")
 
 
 def lone_text(keys: Json) -> LoneText | None:
@@ -109,5 +109,5 @@ def _text_of_lone_part(parts: object) -> str | None:
     if type(parts) is not list or len(parts) != 1 or (part := keys_of(parts[0])) is None:
         return None
     text, kind = part.get("text"), part.get("type", "text")
-    is_text = type(text) is str and type(kind) is str and kind in _TEXT_TYPES and _PART_KEYS.issuperset(part)
+    is_text = type(text) is str and type(kind) is str and kind in TEXT_TYPES and _PART_KEYS.issuperset(part)
     return text if is_text else None

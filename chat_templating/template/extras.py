@@ -32,20 +32,11 @@ class ToolsAndDocuments:
         self.tools = read_tools(tools, path, serialized)
         if not self.tools:
             return
-        has_floats = serialized is None or _FLOAT in serialized
-        takes_nested = settings.profile.schemas.takes_any_nested
-        fitter, fitted = None, []
-        for tool in self.tools:
-            schema = tool.schema
-            if not (takes_nested and type(schema.get("function")) is dict):
-                fitter = fitter or SchemaFitter(settings.profile)
-                schema = fitter.fit(tool)
-            fitted.append(frozen(schema, has_floats))
-        self.variables["tools"] = fitted
+        fitter, has_floats = SchemaFitter(settings.profile), serialized is None or _FLOAT in serialized
+        fitted = self.variables["tools"] = [frozen(fitter.fit(tool), has_floats) for tool in self.tools]
         self.needed.values += fitted
-        if fitter is not None:
-            self.needed.values += fitter.needed
-            self.has_stand_ins = fitter.has_stand_ins
+        self.needed.values += fitter.needed
+        self.has_stand_ins = fitter.has_stand_ins
         # Serialized tools hold their text as it is, so one look there mostly saves the walk.
         if not serialized or settings.guard.may_concern(serialized):
             self.exposure = max(self.exposure, settings.guard.exposure_of(fitted))

@@ -7,15 +7,13 @@ pieces can be found by identity. The masks equal those of a traced run; for any 
 from collections.abc import Sequence
 from typing import Any
 
-from chat_templating.engine import Run
-from chat_templating.engine.jsontext import json_writer
+from chat_templating.engine import Run, to_json
 from chat_templating.template.checks.proof import proves_written
 from chat_templating.template.fitting import FittedChat
 from chat_templating.template.spans import Origin, Rendering, Span
 
 _NAME, _ARGUMENTS = (0, "function", "name"), (0, "function", "arguments")
 _MAX_DEPTH = 8
-_as_json = json_writer()
 # After this many misses in a row, only one chat in so many is tried.
 _MAX_MISSES, _PAUSE = 8, 32
 
@@ -112,5 +110,5 @@ class _Finder:
         is_json = type(source) is dict and made[:1] == "{" and made[-1:] == "}"
         if is_trimmed or is_json:
             self.spans.append(tuple.__new__(Span, (position, position + len(made), origin, 0, len(origin.text))))
-        elif isinstance(source, str) and source and made[:1] == '"' and made == _as_json(source):
+        elif isinstance(source, str) and source and made[:1] == '"' and made == to_json(source):
             self.spans.append(Span(position + 1, position + len(made) - 1, origin, 0, len(source)))

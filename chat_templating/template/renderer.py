@@ -40,7 +40,7 @@ class Renderer:
         self._fitter = settings.fitter_with_tools if extras.tools else settings.fitter
         self._runner = Runner(settings, extras.variables)
         # That of the variables, tools and documents.
-        self._exposure = max(settings.exposure, extras.exposure) if extras.exposure else settings.exposure
+        self._exposure = max(settings.exposure, extras.exposure)
 
     def allowing_drops(self) -> "Renderer":
         return Renderer(self._settings.allowing_drops, self._extras)
@@ -133,9 +133,7 @@ class Renderer:
             needed = needed[:-1]
         else:
             run = self._runner.run(chat, chat.messages)
-        extras = self._extras.needed.values
-        if run.reused is not None:
-            extras = self._extras.needed.left_to_prove(run)
+        extras = self._extras.needed.left_to_prove(run)
         if proves_written(run, needed, extras) or (not self.prefill and self._only_skips_blanks(chat, run, extras)):
             # A template that takes text out of the middle can join two halves of a token.
             return None if exposure and run.rewrote else run

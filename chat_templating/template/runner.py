@@ -18,18 +18,9 @@ class Runner:
     def __init__(self, settings: Settings, extras: dict[str, Any]) -> None:
         """`extras` are the variables for tools and documents."""
         self._template, self._program, self._now = settings.template, settings.template.program, settings.options.now
-        self._settings, self._extras = settings, extras
-        positions = self._program.positions
-        self._position = positions.get("messages")
-        self._values = settings.bound_variables.copy()
-        for name in extras:
-            if name in positions:
-                self._values[positions[name]] = extras[name]
-
-    @property
-    def variables(self) -> dict[str, Any]:
-        """All that the template is given, but the messages."""
-        return self._settings.variables | self._extras
+        self.variables = settings.variables | extras
+        self._values = self._program.bind(self.variables)
+        self._position = self._program.positions.get("messages")
 
     def run(self, chat: FittedChat, messages: list[TemplateMessage], traced: dict[str, Any] | None = None) -> Run:
         """A plain run on `messages`, which stand for those of `chat`. With `traced` variables, a traced one."""

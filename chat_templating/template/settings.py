@@ -30,7 +30,6 @@ class Settings:
         self._variables = variables = fit_switches(variables, self.profile)
         # All that the template is given, but the messages, tools and documents.
         self.variables = self.profile.empty | variables | {"add_generation_prompt": options.add_generation_prompt}
-        self.bound_variables = template.program.bind(self.variables)
         self.prefill = field_to_continue(options.continue_final_message)
         self.is_prompt = bool(options.add_generation_prompt or self.prefill)
         self.text_type = OpenPromptText if self.is_prompt else PromptText

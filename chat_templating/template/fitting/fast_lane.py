@@ -33,7 +33,7 @@ _MAY_FOLLOW = {
 _REPLY_KEYS = frozenset({"role", "content", "tool_calls", "reasoning_content"})
 # Shorter strings may be one object in several places, such as a text and a role.
 _SHORT = 12
-_SCALARS, _CONTAINERS = (int, float, bool), (dict, list)
+_SCALARS = (int, float, bool)
 _MAX_DEPTH = 16
 
 
@@ -237,16 +237,14 @@ class FastLane:
         chat.needed.append(name)
         fitted = self._from_text(arguments) if type(arguments) is str else arguments
         if type(fitted) is dict:
-            if fitted:
-                if not _collect_unless_null(fitted, texts, 0):
-                    return None
-                chat.needed.append(fitted)
+            if not _collect_unless_null(fitted, texts, 0):
+                return None
         elif type(fitted) is str:
             texts.append(fitted)
-            if fitted != "{}":
-                chat.needed.append(fitted)
         else:
             return None
+        if fitted and fitted != "{}":
+            chat.needed.append(fitted)
         # Some templates print the function as JSON, and so in the order of its keys.
         first_key, _ = function
         if fitted is arguments and first_key == "name":
@@ -325,8 +323,9 @@ def _collect_unless_null(value: dict[Any, Any] | list[Any], texts: list[str], de
     for item in [*value, *value.values()] if type(value) is dict else value:
         if type(item) is str:
             texts.append(item)
-        elif type(item) not in _SCALARS and not (
-            type(item) in _CONTAINERS and depth <= _MAX_DEPTH and _collect_unless_null(item, texts, depth + 1)
-        ):
+        elif type(item) is dict or type(item) is list:
+            if depth > _MAX_DEPTH or not _collect_unless_null(item, texts, depth + 1):
+                return False
+        elif type(item) not in _SCALARS:
             return False
     return True

@@ -49,11 +49,6 @@ class SchemaHabits:
         text = "".join(self._show(function).split())
         return json.dumps(function["parameters"], separators=(",", ":")) in text and text.count(KEY) == 1
 
-    @cached_property
-    def takes_any_nested(self) -> bool:
-        """Whether no schema under `function` needs fitting."""
-        return self.prints_json and not self.function_defaults and "nested" in self.forms
-
     def _shows_less(self, given: Json, plain: Json, *words: str) -> bool:
         """Whether the template refuses `given`, garbles it or leaves out `words`, and does better with `plain`."""
         as_given, as_plain = self._show(given), self._show(plain)
